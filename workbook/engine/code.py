@@ -1,0 +1,38 @@
+"""The source of a `%%kernel` cell or a .cu file."""
+
+import re
+from dataclasses import dataclass
+
+from workbook.engine import source
+from workbook.engine.errors import InputError
+
+
+@dataclass(frozen=True, repr=False)
+class Kernel:
+    """CUDA C++ with one or more kernels. `label` names it in messages."""
+
+    source: str
+    label: str = "kernel"
+
+    def __repr__(self) -> str:
+        return f"<kernel cell {self.label}>"
+
+    def entry(self, name: str | None) -> str:
+        """The C++ name of the kernel to launch. `name` may be left out if there is no choice."""
+        found = {kernel.name: kernel for kernel in source.kernels(self.source)}
+        listed = ", ".join(found) or "no __global__ function"
+        if name is None and len(found) != 1:
+            raise InputError(f"{self.label} has {listed}" + (": name the one you mean." if found else "."))
+        name = (name or next(iter(found), "")).strip()
+        parts = re.fullmatch(r"([A-Za-z_][\w:]*)\s*(<[\w\s:,<>*+-]*>)?", name)
+        if not parts:
+            raise InputError(f"{name!r} is not a kernel's name, such as scale or scale<float>.")
+        base, instance = parts[1], parts[2] or ""
+        matches = [full for full in found if full == base] or [f for f in found if f.endswith(f"::{base}")]
+        if len(matches) != 1:
+            if not matches and re.search(rf"\b{base}\b|##|#\s*include\s*\"", self.source):
+                return name  # a macro or a header may define it: the compiler will say
+            raise InputError(f"{self.label} has no single kernel called {base}. It has {listed}.")
+        if found[matches[0]].is_template and not instance:
+            raise InputError(f"{base} is a template: name an instance, such as {base}<float>.")
+        return matches[0] + instance

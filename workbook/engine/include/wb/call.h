@@ -1,0 +1,47 @@
+// Calls a function with arguments that Python packed into 8-byte slots.
+#pragma once
+
+#include <assert.h>
+#include <float.h>
+#include <limits.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <wb/signature.h>
+
+#define WB_EXPORT extern "C" __attribute__((visibility("default"), used))
+#define WB_INLINE inline __attribute__((always_inline))
+#ifdef __APPLE__
+#define WB_SYMBOL(name) "_" name
+#else
+#define WB_SYMBOL(name) name
+#endif
+
+namespace wb {
+
+template <class T, T... Values> struct Sequence {};
+
+template <class T> WB_INLINE T from_slot(const uint64_t* slot) {
+    alignas(T) char bytes[sizeof(T)];
+    __builtin_memcpy(bytes, slot, sizeof(T) < 8 ? sizeof(T) : 8);
+    return *reinterpret_cast<T*>(bytes);
+}
+
+template <class Result, class... Parameters, int... Index>
+WB_INLINE Result call(Result (*function)(Parameters...), const uint64_t* slots, Sequence<int, Index...>) {
+    return function(from_slot<Parameters>(slots + Index)...);
+}
+
+template <class Result, class... Parameters>
+WB_INLINE Result call(Result (*function)(Parameters...), const uint64_t* slots) {
+    return wb::call(function, slots, __make_integer_seq<Sequence, int, sizeof...(Parameters)>());
+}
+
+// Picks the kernel from among functions of the same name, such as libc's `index` or `round`.
+template <class... Parameters> constexpr auto kernel_named(void (*kernel)(Parameters...)) { return kernel; }
+
+}  // namespace wb

@@ -1,0 +1,189 @@
+// A block of CUDA threads on one CPU thread.
+//
+// Threads run one after another on one stack. When one waits at a barrier it keeps that stack, and the
+// rest carry on upon the next. So a kernel with no barrier is a plain loop.
+#pragma once
+
+#include <wb/call.h>
+
+struct uint3 { unsigned x, y, z; };
+struct dim3 {
+    unsigned x, y, z;
+    constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+    constexpr dim3(uint3 v) : x(v.x), y(v.y), z(v.z) {}
+    constexpr operator uint3() const { return {x, y, z}; }
+};
+
+static uint3 threadIdx, blockIdx;
+static dim3 blockDim, gridDim;
+constexpr int warpSize = 32;
+
+extern "C" {
+alignas(1024) __attribute__((used)) char wb_dynamic_shared[227 * 1024];
+}
+
+// Saves the registers that a call must preserve, and resumes another stack.
+extern "C" void wb_switch(void** save, void* resume);
+#if defined(__x86_64__)
+asm(".text\n" WB_SYMBOL("wb_switch") ":\n"
+    "pushq %rbp\n pushq %rbx\n pushq %r12\n pushq %r13\n pushq %r14\n pushq %r15\n"
+    "movq %rsp, (%rdi)\n movq %rsi, %rsp\n"
+    "popq %r15\n popq %r14\n popq %r13\n popq %r12\n popq %rbx\n popq %rbp\n"
+    "popq %rax\n jmpq *%rax\n");
+#define WB_FRAME_WORDS 8
+#define WB_RETURN_WORD 6
+#else
+asm(".text\n.p2align 2\n" WB_SYMBOL("wb_switch") ":\n"
+    "sub sp, sp, #160\n stp x29, x30, [sp]\n"
+    "stp x19, x20, [sp, #16]\n stp x21, x22, [sp, #32]\n stp x23, x24, [sp, #48]\n"
+    "stp x25, x26, [sp, #64]\n stp x27, x28, [sp, #80]\n"
+    "stp d8, d9, [sp, #96]\n stp d10, d11, [sp, #112]\n stp d12, d13, [sp, #128]\n stp d14, d15, [sp, #144]\n"
+    "mov x9, sp\n str x9, [x0]\n mov sp, x1\n ldp x29, x30, [sp]\n"
+    "ldp x19, x20, [sp, #16]\n ldp x21, x22, [sp, #32]\n ldp x23, x24, [sp, #48]\n"
+    "ldp x25, x26, [sp, #64]\n ldp x27, x28, [sp, #80]\n"
+    "ldp d8, d9, [sp, #96]\n ldp d10, d11, [sp, #112]\n ldp d12, d13, [sp, #128]\n ldp d14, d15, [sp, #144]\n"
+    "add sp, sp, #160\n ret\n");
+#define WB_FRAME_WORDS 20
+#define WB_RETURN_WORD 1
+#endif
+
+namespace wb {
+
+constexpr size_t stack_bytes = 1 << 18;
+
+struct Launch {
+    uint3 grid, block;
+    const uint64_t* args;
+    char* stacks;
+};
+
+enum class State { ready, at_block, at_warp, done };
+
+struct Fiber {
+    void* stack;
+    State state;
+    uint3 thread;
+    unsigned rank, mask, arrived;
+    int vote;
+};
+
+static const Launch* launch;
+static Fiber fibers[1024];
+static Fiber* running;
+static void* scheduler;
+static unsigned fiber_count, threads_started, block_threads;
+static int block_votes, block_voters;
+static bool abandoned, has_waited;
+
+// The thread's number within its block, with x fastest.
+WB_INLINE unsigned thread_rank() { return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); }
+
+inline void suspend(State state) {
+    running->state = state;
+    running->thread = threadIdx;
+    running->rank = thread_rank();
+    wb_switch(&running->stack, scheduler);
+}
+
+// Waits for every thread of the block that has not returned. Gives the number whose `vote` was true.
+inline int block_wait(bool vote = false) {
+    running->vote = vote;
+    suspend(State::at_block);
+    return block_votes;
+}
+
+// Waits for the lanes of `mask` that have not returned. Gives the lanes that came, this one included.
+inline unsigned warp_wait(unsigned mask) {
+    running->mask = mask;
+    suspend(State::at_warp);
+    return running->arrived;
+}
+
+// Ends the whole block at once.
+[[noreturn]] inline void abandon() {
+    abandoned = true;
+    suspend(State::done);
+    __builtin_unreachable();
+}
+
+// Releases each group of lanes that waits for no one else. With `anyway`, releases every group.
+inline bool release_warps(bool anyway) {
+    bool released = false;
+    for (unsigned first = 0, end = 0; first < fiber_count; first = end) {
+        unsigned alive = 0;
+        for (end = first; end < fiber_count && fibers[end].rank / 32 == fibers[first].rank / 32; ++end)
+            if (fibers[end].state != State::done) alive |= 1u << fibers[end].rank % 32;
+        for (unsigned leader = first; leader < end; ++leader) {
+            if (fibers[leader].state != State::at_warp) continue;
+            const unsigned mask = fibers[leader].mask;
+            unsigned group = 0;
+            for (unsigned i = first; i < end; ++i)
+                if (fibers[i].state == State::at_warp && fibers[i].mask == mask) group |= 1u << fibers[i].rank % 32;
+            if (!anyway && (mask & alive & ~group)) continue;
+            for (unsigned i = first; i < end; ++i)
+                if (fibers[i].state == State::at_warp && fibers[i].mask == mask)
+                    fibers[i].state = State::ready, fibers[i].arrived = group;
+            released = true;
+        }
+    }
+    return released;
+}
+
+inline bool release_block() {
+    block_votes = block_voters = 0;
+    for (unsigned i = 0; i < fiber_count; ++i)
+        if (fibers[i].state == State::at_block)
+            fibers[i].state = State::ready, block_votes += fibers[i].vote, ++block_voters;
+    return block_voters > 0;
+}
+
+template <void (*Thread)()> void fiber_main() {
+    const unsigned first = threads_started, width = blockDim.x, height = blockDim.y;
+    uint3 next = {first % width, first / width % height, first / width / height};
+    // If a thread waits, other fibers start all the rest, and this loop ends when it returns.
+    while (threads_started < block_threads) {
+        ++threads_started;
+        threadIdx = next;
+        Thread();
+        if (++next.x == width) {
+            next.x = 0;
+            if (++next.y == height) next.y = 0, ++next.z;
+        }
+    }
+    suspend(State::done);
+}
+
+inline void resume(Fiber& fiber) {
+    running = &fiber;
+    threadIdx = fiber.thread;
+    wb_switch(&scheduler, fiber.stack);
+}
+
+inline void begin(const Launch* described) {
+    launch = described;
+    gridDim = launch->grid;
+    blockDim = launch->block;
+    block_threads = blockDim.x * blockDim.y * blockDim.z;
+}
+
+// Runs every thread of the block numbered `number`, with x fastest.
+template <void (*Thread)()> void run_block(int64_t number) {
+    blockIdx = {unsigned(number % gridDim.x), unsigned(number / gridDim.x % gridDim.y), unsigned(number / gridDim.x / gridDim.y)};
+    fiber_count = threads_started = 0;
+    abandoned = has_waited = false;
+    while (threads_started < block_threads && !abandoned) {
+        // The tops are staggered, or they would all compete for the same lines of the CPU's cache.
+        char* top = launch->stacks + (fiber_count + 1) * stack_bytes - fiber_count % 32 * 320;
+        void** frame = reinterpret_cast<void**>(top) - WB_FRAME_WORDS;
+        frame[WB_RETURN_WORD] = reinterpret_cast<void*>(fiber_main<Thread>);
+        fibers[fiber_count].stack = frame;
+        resume(fibers[fiber_count++]);
+    }
+    if (fibers[0].state == State::done) return;
+    has_waited = true;
+    while (!abandoned && (release_warps(false) || release_warps(true) || release_block()))
+        for (unsigned i = 0; i < fiber_count && !abandoned; ++i)
+            if (fibers[i].state == State::ready) resume(fibers[i]);
+}
+
+}  // namespace wb

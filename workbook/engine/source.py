@@ -1,0 +1,107 @@
+"""Just enough reading of CUDA source to find its kernels and hand it to a C++ compiler."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+COMMENT_OR_LITERAL = re.compile(
+    r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'""", re.S
+)
+DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.M)
+NOT_A_NAME = {"__launch_bounds__", "__maxnreg__", "__cluster_dims__", "__attribute__", "decltype", "sizeof"}
+DEVICE_CODE = re.compile(r"\b(__global__|__device__|constexpr)\b")
+HOST_CODE = (
+    r"<<<|\b(cuda[A-Z]\w*_t|cuda[A-Z]\w*\s*[(<]|main\s*\(|(torch|at|c10|thrust)::|PYBIND11_|TORCH_"
+    r"|std::(cout|cerr|vector|string|chrono)\b|throw\b)"
+)
+# Only host code needs these, and the device code compiles much faster without them.
+HOST_INCLUDE = re.compile(
+    r"^[ \t]*#[ \t]*include[ \t]*[<\"](torch/.*|ATen/.*|c10/.*|pybind11/.*|thrust/\w+_vector\.h|cublas\w*\.h"
+    r"|iostream|fstream|sstream|iomanip|vector|string|chrono|random|map|unordered_map|stdexcept)[>\"]",
+    re.M,
+)
+DYNAMIC_SHARED = re.compile(r"\b(?:extern(\s[^;(){}]*?)__shared__|__shared__(\s+)extern)\b([^;]*?\]\s*);")
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str  # with its namespaces
+    head: str
+    start: int
+    end: int
+
+    @property
+    def is_template(self) -> bool:
+        return re.search(r"\btemplate\s*<", self.head) is not None
+
+
+def blank(text: str) -> str:
+    """Spaces in place of the text, so that everything else keeps its line and column."""
+    return re.sub(r"[^\n]", " ", text)
+
+
+def code_only(source: str) -> str:
+    """The source without comments, string literals and preprocessor lines."""
+    without_comments = COMMENT_OR_LITERAL.sub(lambda match: blank(match[0]), source)
+    return DIRECTIVE.sub(lambda match: blank(match[0]), without_comments)
+
+
+def functions(source: str) -> Iterator[Function]:
+    """The functions defined outside any class."""
+    code = code_only(source)
+    namespaces: list[str] = []
+    depth = start = 0
+    head = ""
+    for token in re.finditer(r"[{};]", code):
+        if depth:
+            depth += {"{": 1, "}": -1, ";": 0}[token[0]]
+            if depth == 0 and (name := _function_name(head)):
+                scope = [namespace for namespace in namespaces if namespace]
+                yield Function("::".join([*scope, name]), head, start, token.end())
+        elif token[0] == "{":
+            head = code[start : token.start()]
+            if opening := re.search(r"\b(?:namespace\b\s*([\w:]*)|extern)\s*$", head):
+                namespaces.append(opening[1] or "")
+            else:
+                depth = 1
+        elif token[0] == "}" and namespaces:
+            namespaces.pop()
+        if depth == 0:
+            start = token.end()
+
+
+def _function_name(head: str) -> str | None:
+    if re.search(r"=\s*$|\b(struct|class|union|enum)\b[^>()]*(\([^()]*\)[^>()]+)?$", head):
+        return None
+    names = [name for name in re.findall(r"(\w+)\s*(?:<[^()]*>\s*)?\(", head) if name not in NOT_A_NAME]
+    return next((name for name in names if not name.isupper()), names[0] if names else None)
+
+
+def kernels(source: str) -> list[Function]:
+    return [function for function in functions(source) if "__global__" in function.head]
+
+
+def for_cpu(source: str) -> str:
+    """The device code as plain C++, line for line."""
+    source = HOST_INCLUDE.sub("", _without_host_functions(source))
+    return DYNAMIC_SHARED.sub(r'extern\1\2\3 asm(WB_SYMBOL("wb_dynamic_shared"));', source)
+
+
+def _without_host_functions(source: str) -> str:
+    """Blank the functions that launch kernels or call host libraries, and those that call them."""
+    code = code_only(source)
+    candidates = [function for function in functions(source) if not DEVICE_CODE.search(function.head)]
+    marks = HOST_CODE
+    while hosts := [f for f in candidates if re.search(marks, code[f.start : f.end])]:
+        candidates = [function for function in candidates if function not in hosts]
+        marks = "|".join(rf"\b{function.name.split('::')[-1]}\s*[(<]" for function in hosts)
+        for function in hosts:
+            source = _blank_code(source, function.start, function.end)
+    return source
+
+
+def _blank_code(source: str, start: int, end: int) -> str:
+    """Blank a stretch of source, but keep its preprocessor lines: later code may need them."""
+    text = COMMENT_OR_LITERAL.sub(lambda m: blank(m[0]) if m[0][0] == "/" else m[0], source[start:end])
+    kept = re.sub(rf"({DIRECTIVE.pattern})|[^\n]", lambda match: match[1] or " ", text, flags=re.M)
+    return source[:start] + kept + source[end:]

@@ -1,0 +1,37 @@
+"""What a cell may need that a machine may lack. A cell that needs `tvm` has the tag `needs-tvm`."""
+
+import importlib.util
+import os
+import platform
+import sys
+from collections.abc import Iterable
+
+from workbook.engine.errors import InputError, WorkbookError
+
+NEEDS = {"cuda": "an NVIDIA GPU", "mac": "a Mac with Apple silicon", "tvm": "the apache-tvm package"}
+
+
+def missing(need: str) -> str | None:
+    """Why a cell with this need is skipped here, or None. Needs listed in WORKBOOK_REQUIRE may not be."""
+    if need not in NEEDS:
+        raise InputError(f"A cell can need {', '.join(NEEDS)}, not {need!r}.")
+    if _is_present(need):
+        return None
+    if need in os.environ.get("WORKBOOK_REQUIRE", "").replace(",", " ").split():
+        raise WorkbookError(f"WORKBOOK_REQUIRE lists {need}, but this machine lacks {NEEDS[need]}.")
+    return f"Skipped: this cell needs {NEEDS[need]}."
+
+
+def missing_for(tags: Iterable[str]) -> str | None:
+    needs = [tag.removeprefix("needs-") for tag in tags if tag.startswith("needs-")]
+    return next(filter(None, (missing(need) for need in needs if need in NEEDS)), None)
+
+
+def _is_present(need: str) -> bool:
+    if need == "mac":
+        return sys.platform == "darwin" and platform.machine() == "arm64"
+    if need == "tvm":
+        return importlib.util.find_spec("tvm") is not None
+    from workbook.engine import device  # slow to import, and pytest loads this module everywhere
+
+    return device.current().kind == "cuda"

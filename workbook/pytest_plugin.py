@@ -1,0 +1,18 @@
+"""Rules for running the notebooks under `pytest --nbval`, wherever they were copied to."""
+
+from typing import Any
+
+import pytest
+
+from workbook.needs import missing_for
+
+
+def pytest_collectstart(collector: Any) -> None:
+    # The plain text is the verdict. The HTML beside it also says where the code ran, which may differ.
+    if hasattr(collector, "skip_compare"):
+        collector.skip_compare += ("text/html",)
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if (cell := getattr(item, "cell", None)) and (reason := missing_for(cell.metadata.get("tags", []))):
+        pytest.skip(reason)
