@@ -1,18 +1,26 @@
-// CUDA's device language, as plain C++.
+// CUDA's device language, as plain C++: everything that nvcc offers without an #include.
+//
+// The checker takes integer arithmetic in our headers as deliberate. The exceptions are device/minmax.h,
+// device/convert.h and cooperative_groups.h, which compute on the reader's behalf.
 #pragma once
 
+#include <fenv.h>
+#include <time.h>
+
+#include <wb/builtins.h>
 #include <wb/threads.h>
 
-#define __CUDACC__ 1
-#define __CUDA_ARCH__ 800
-#define __global__
-#define __device__
-#define __host__
-#define __constant__
-#define __shared__ static  // one block runs at a time
-#define __forceinline__ inline
-#define __launch_bounds__(...)
+#include <device/qualifiers.h>
 
-inline void __syncthreads() { wb::block_wait(); }
-template <class T> T min(T a, T b) { return b < a ? b : a; }
-template <class T> T max(T a, T b) { return a < b ? b : a; }
+#include <device/atomics.h>
+#include <device/convert.h>
+#include <device/host_api.h>
+#include <device/integers.h>
+#include <device/maths.h>
+#include <device/memory.h>
+#include <device/minmax.h>
+#include <device/rounding.h>
+#include <device/simd.h>
+#include <device/sync.h>
+#include <device/unsupported.h>
+#include <device/vectors.h>

@@ -1,0 +1,1 @@
+// Every kernel already has what this header declares: see wb/device.h.
