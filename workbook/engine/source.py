@@ -81,9 +81,14 @@ def kernels(source: str) -> list[Function]:
     return [function for function in functions(source) if "__global__" in function.head]
 
 
+def device_code(source: str) -> str:
+    """The source without its host functions and the headers that only they need, line for line."""
+    return HOST_INCLUDE.sub("", _without_host_functions(source))
+
+
 def for_cpu(source: str) -> str:
     """The device code as plain C++, line for line."""
-    source = HOST_INCLUDE.sub("", _without_host_functions(source))
+    source = device_code(source)
     return DYNAMIC_SHARED.sub(r'extern\1\2\3 asm(WB_SYMBOL("wb_dynamic_shared"));', source)
 
 

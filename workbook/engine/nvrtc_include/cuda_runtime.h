@@ -1,0 +1,1 @@
+// Empty: NVRTC and wb_prelude.h give what device code uses of this header.
