@@ -1,0 +1,326 @@
+"""The CUDA back end's calls, seen by a stand-in driver. No kernel runs here."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests import standin
+from workbook.engine import cuda, device
+from workbook.engine.code import Kernel
+from workbook.engine.errors import CompileError, Crash, InputError, WorkbookError
+from workbook.engine.launch import Buffer, Each, Launch, cdiv
+from workbook.engine.worker import Worker
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's packages exist only on Linux")
+
+MIB = 2**20
+# These do nothing, so the CPU back end leaves their buffers as the stand-in does.
+IDLE = Kernel("__global__ void idle(void* data, int64_t n) {}")
+PAIR = Kernel("__global__ void pair(float* a, float* b) {}")
+MIXED = Kernel(
+    "__global__ void mixed(float* a, int8_t b, const int* c, float d, int* e, short f, double g) {}"
+)
+
+
+def idle(buffer=None, **options):
+    return Launch(IDLE, 1, 32, [buffer or Buffer("float32", 8), 0], **options)
+
+
+def matrix(n):
+    """An n x n matrix of which a 48 x 48 thumbnail and three whole rows are watched."""
+    sample = np.linspace(0, n - 1, 48).astype("int64")
+    rows = np.array([42949, 42950, n - 1])[:, None] * n + np.arange(n)
+    watch = np.concatenate([(sample[:, None] * n + sample).ravel(), rows.ravel()])
+    return Buffer("float32", n * n, fill=watch % 1009 + 1, watch=watch)
+
+
+@pytest.fixture(scope="module")
+def worker():
+    worker = Worker(keep_warm=False)
+    standin.record(worker, cuda.card_name)
+    yield worker
+    worker.stop()
+
+
+@pytest.fixture
+def execute(worker):
+    def execute(launch, fold=True, **settings):
+        done = standin.record(worker, cuda.execute, launch, fold, **settings)
+        assert done.unreleased == 0
+        return done
+
+    return execute
+
+
+@pytest.fixture
+def gpu_worker(monkeypatch):
+    """A new worker in the place of the one that device.py uses."""
+    worker = Worker(keep_warm=False)
+    monkeypatch.setattr(device, "gpu_worker", worker)
+    monkeypatch.delenv("WORKBOOK_DEVICE", raising=False)
+    device._choose.cache_clear()
+    yield worker
+    device._choose.cache_clear()
+    worker.stop()
+
+
+def reopen_card():
+    from workbook.engine import cuda_card
+
+    cuda_card.first.cache_clear()
+    try:
+        return cuda.card_name(), cuda_card.first().arch
+    finally:
+        cuda_card.first.cache_clear()
+
+
+def hide_module(name):
+    sys.modules[name] = None
+
+
+def test_no_driver_is_found_without_importing_nvidias_packages():
+    script = """if True:
+        import sys
+        from workbook.engine import cuda
+        cuda.DRIVER_LIBRARY = "libabsent.so.1"
+        try:
+            cuda.card_name()
+        except cuda.WorkbookError as error:
+            print(error, "cuda" in sys.modules)"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout == "no NVIDIA driver was found. False\n"
+
+
+def test_other_systems_are_refused(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(WorkbookError, match="needs Linux"):
+        cuda.card_name()
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"version": 12080}, "too old: it supports CUDA 12.8"),
+        ({"fail": "cuInit", "status": 100}, "found no card"),
+        ({"fail": "cuInit", "status": 803}, "SYSTEM_DRIVER_MISMATCH"),
+        ({"fail": "cuDevicePrimaryCtxRetain", "status": 46}, "DEVICE_UNAVAILABLE"),
+        ({"capability": 70}, "compute capability 7.0"),
+        ({"capability": 250}, "lacks compute capability 25.0"),
+        ({"vmm": 0}, "no virtual memory management"),
+        ({"fail": "cuMemSetAccess", "status": 801}, "cuMemSetAccess gave CUDA_ERROR_NOT_SUPPORTED"),
+    ],
+)
+def test_an_unusable_card_gives_its_reason(worker, settings, reason):
+    done = standin.record(worker, reopen_card, **settings)
+    assert reason in str(done.error)
+    assert str(done.error).startswith("the ")
+    assert done.unreleased == 0
+
+
+@pytest.mark.parametrize(("capability", "arch"), [(75, "sm_75"), (90, "sm_90"), (129, "sm_121")])
+def test_the_card_decides_what_is_compiled(worker, capability, arch):
+    done = standin.record(worker, reopen_card, capability=capability)
+    assert done.result == ("stand-in that runs no kernel", arch)
+
+
+def test_missing_packages_mean_the_cpu(gpu_worker):
+    standin.install(gpu_worker)
+    gpu_worker.call(hide_module, "cuda.core")
+    assert device.current().kind == "cpu"
+    assert "cuda-core and cuda-bindings are not installed" in device.current().reason
+
+
+def test_asking_for_cuda_without_a_usable_gpu_is_an_error(gpu_worker, monkeypatch):
+    standin.install(gpu_worker, version=12040)
+    monkeypatch.setenv("WORKBOOK_DEVICE", "cuda")
+    with pytest.raises(WorkbookError, match="WORKBOOK_DEVICE is cuda, but the NVIDIA driver is too old"):
+        device.run(idle())
+
+
+def test_a_run_prints_and_a_fault_replaces_the_worker(gpu_worker, capsys):
+    standin.install(gpu_worker, print="from the driver\n")
+    assert device.run(idle()).where == "GPU, stand-in that runs no kernel"
+    assert capsys.readouterr().out == "from the driver\n"
+    with pytest.raises(CompileError, match="cell, line 2"):
+        device.compile_kernel(Kernel("__global__ void k() {\nnope; }", "cell"))
+    standin.install(gpu_worker, fault=700)
+    with pytest.raises(Crash, match="ILLEGAL_ADDRESS: it touched memory outside its buffers"):
+        device.run(idle())
+    standin.install(gpu_worker)  # in the old process the fault would stay
+    assert device.run(idle()).whole_grid
+
+
+def test_the_whole_grid_is_launched_with_the_arguments_bits(execute):
+    buffer = Buffer("float32", 1000)
+    args = [buffer, -2, buffer.at(40, "int32"), 1.5, None, 300, -2.0]
+    done = execute(Launch(MIXED, (2**31 - 1, 3, 2), (8, 4, 2), args, blocks=[0]))
+    [launched], [filled] = done.calls("cuLaunchKernel"), done.calls("cuMemcpyHtoD")
+    assert (launched["grid"], launched["block"]) == ([2**31 - 1, 3, 2], [8, 4, 2])
+    start = filled["start"]
+    assert launched["args"] == [start, 0xFE, start + 40, 0x3FC00000, 0, 300, 0xC000000000000000]
+    assert done.result.whole_grid
+
+
+def test_each_launches_in_order_on_the_same_memory_between_two_events(execute):
+    done = execute(Launch(IDLE, 1, 1, [Buffer("int8", 4), Each([5, 2**40, 7])]), milliseconds=250)
+    addresses, values = zip(*(call["args"] for call in done.calls("cuLaunchKernel")), strict=True)
+    assert (len(set(addresses)), values) == (1, (5, 2**40, 7))
+    order = [entry["call"] for entry in done.log if entry["call"] in ("cuEventRecord", "cuLaunchKernel")]
+    assert order == ["cuEventRecord", *["cuLaunchKernel"] * 3, "cuEventRecord"]
+    assert done.result.seconds == 0.25
+
+
+def test_a_kernel_may_have_no_parameters(execute):
+    done = execute(Launch(Kernel("__global__ void k() {}"), 1, 1, []))
+    assert [call["args"] for call in done.calls("cuLaunchKernel")] == [[]]
+
+
+@pytest.mark.parametrize("fold", [True, False])
+@pytest.mark.parametrize(
+    "buffer",
+    [
+        Buffer("int32", 7, "arange"),
+        Buffer("bool", 3, [True, False, True]),
+        Buffer("bfloat16", 9, [[1.5, -2], [3, 4]], watch=[[8, 0], [3, 5]]),
+        Buffer("int16", 9, [1, 2, 3], watch=[4, 2, 4]),
+        Buffer("float64", 9, 2.5, watch=4),
+        Buffer("float32", 0),
+        Buffer("float32", 2**28, watch=[]),
+        Buffer("int64", 2**30 + 1, "arange", watch=[2**30, 0, 2**18 - 1, 2**18, 2**29]),
+        Buffer("int32", 2**24 + 5, "arange", watch=np.arange(2**20 + 9) + 77),
+    ],
+    ids=lambda buffer: f"{buffer.dtype}-{buffer.count}",
+)
+def test_watched_elements_come_back_as_on_the_cpu(execute, buffer, fold):
+    [expected] = device.run(idle(buffer), "cpu").outputs
+    [output] = execute(idle(buffer), fold).result.outputs
+    assert type(output) is type(expected)
+    np.testing.assert_array_equal(output, expected, strict=True)
+
+
+@pytest.mark.parametrize(("n", "most_bytes", "most_mappings"), [(100_000, 256, 1000), (500_000, 512, 5000)])
+def test_a_huge_matrix_is_folded(execute, n, most_bytes, most_mappings):
+    buffer = matrix(n)
+    done = execute(Launch(IDLE, cdiv(n * n, 256), 128, [buffer, n]))
+    np.testing.assert_array_equal(done.result.outputs[0], buffer.fill)
+    assert done.peak_bytes < most_bytes * MIB
+    assert len(done.calls("cuMemcpyHtoD")) == len(done.calls("cuMemcpyDtoH")) < 120
+
+    mappings = done.calls("cuMemMap")
+    assert len(mappings) < most_mappings
+    starts, sizes, handles = (
+        np.array([call[key] for call in mappings]) for key in ("start", "size", "handle")
+    )
+    assert (starts[1:] == (starts + sizes)[:-1]).all()
+    address = done.calls("cuLaunchKernel")[0]["args"][0]
+    assert starts[0] <= address
+    assert starts[-1] + sizes[-1] == address + buffer.nbytes
+    # No watched element shares its memory with another address.
+    holders = np.unique(np.searchsorted(starts, address + 4 * buffer.watch, side="right") - 1)
+    assert all((handles == handles[holder]).sum() == 1 for holder in holders)
+    [reserved] = done.calls("cuMemAddressReserve")
+    assert starts[0] - reserved["start"] >= 2**36
+    assert reserved["start"] + reserved["size"] - (address + buffer.nbytes) >= 2**36
+
+
+def test_buffers_share_no_sink(execute):
+    done = execute(Launch(PAIR, 1, 1, [Buffer("float32", 2**28, watch=[0]) for _ in "ab"]))
+    second = done.calls("cuMemAddressReserve")[1]["start"]
+    handles = [{c["handle"] for c in done.calls("cuMemMap") if (c["start"] > second) == s} for s in (0, 1)]
+    assert all(handles)
+    assert handles[0].isdisjoint(handles[1])
+
+
+def test_unfolded_memory_is_real(execute):
+    launch = idle(matrix(100_000))
+    assert standin.device_bytes(launch, fold=False) == 4 * 10**10
+    assert "ran out of memory. Unfolded, this needs 40 GB" in str(execute(launch, fold=False).error)
+
+
+def test_guards_shrink_when_address_space_is_short(execute):
+    assert execute(idle(), addresses=2**30).calls("cuLaunchKernel")
+    assert "refused 40 GB of address space" in str(execute(idle(matrix(100_000)), addresses=2**30).error)
+
+
+def test_running_out_of_memory_says_what_to_do(execute):
+    error = execute(idle(matrix(100_000)), memory=100 * MIB).error
+    assert isinstance(error, InputError)
+    assert "watch fewer" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("function", "after"),
+    [
+        ("cuKernelGetFunction", 0),
+        ("cuMemCreate", 2),
+        ("cuMemMap", 5),
+        ("cuMemSetAccess", 0),
+        ("cuMemsetD8", 1),
+        ("cuMemcpyHtoD", 1),
+        ("cuEventCreate", 1),
+        ("cuLaunchKernel", 1),
+        ("cuEventRecord", 1),
+        ("cuEventElapsedTime", 0),
+        ("cuMemcpyDtoH", 1),
+    ],
+)
+def test_a_failed_call_is_named_and_everything_is_freed(execute, function, after):
+    launch = Launch(IDLE, 1, 1, [Buffer("float32", 2**28, watch=[0, 2**27]), Each([1, 2])])
+    error = execute(launch, fail=function, after=after, status=999).error
+    assert type(error) is WorkbookError
+    assert f"{function} gave CUDA_ERROR_UNKNOWN" in str(error)
+
+
+def test_a_cubin_that_will_not_load_is_reported(execute):
+    launch = Launch(Kernel("__global__ void unloadable() {}"), 1, 1, [])
+    assert "driver refused this launch" in str(execute(launch, fail="cuLibraryLoadData", status=200).error)
+
+
+def test_large_dynamic_shared_memory_is_claimed(execute):
+    assert execute(idle(shared_bytes=60_000)).calls("cuLaunchKernel")[0]["shared"] == 60_000
+
+
+@pytest.mark.parametrize(
+    ("launch", "settings", "message"),
+    [
+        (idle(shared_bytes=60_000), {"static_shared": 8000}, "asks for 68000 bytes of shared memory"),
+        (idle(), {"threads": 16}, "a block has 32 threads"),
+        (idle(), {"width": 4}, "expects arguments of [4, 4] bytes, but these have [8, 8]"),
+        (Launch(IDLE, 1, 1, [None]), {}, "takes 2 arguments, but got 1"),
+        (Launch(IDLE, 1, 1, [Buffer("int8", 1), 2**63]), {}, "does not fit int64"),
+        (idle(Buffer("int8", 4, fill=[1, 2])), {}, "fill has shape (2,)"),
+    ],
+)
+def test_a_bad_launch_never_reaches_the_card(execute, launch, settings, message):
+    done = execute(launch, **settings)
+    assert message in str(done.error)
+    assert not done.calls("cuLaunchKernel")
+
+
+def misuse_driver():
+    from cuda.bindings import driver
+
+    from workbook.engine.cuda_memory import _on_the_card
+
+    cuda.card_name()
+    _, handle = driver.cuMemCreate(4 * MIB, _on_the_card(), 0)
+    start = int(driver.cuMemAddressReserve(8 * MIB, 0, 0, 0)[1])
+    statuses = [
+        driver.cuMemMap(start, 2 * MIB, 0, handle, 0),  # part of a handle
+        driver.cuMemMap(start, 4 * MIB, 2 * MIB, handle, 0),  # an offset
+        driver.cuMemMap(start + 4096, 4 * MIB, 0, handle, 0),  # misaligned
+        driver.cuMemMap(start, 4 * MIB, 0, handle, 0),
+        driver.cuMemsetD8(start, 0, 1),  # no access yet
+        driver.cuMemUnmap(start, 2 * MIB),  # part of a mapping
+        driver.cuMemUnmap(start, 4 * MIB),
+        driver.cuMemRelease(handle),
+        driver.cuMemAddressFree(start, 8 * MIB),
+    ]
+    return [int(status) for (status,) in statuses]
+
+
+def test_the_stand_in_enforces_the_drivers_rules(worker):
+    standin.install(worker)
+    assert worker.call(misuse_driver) == [1, 1, 1, 0, 1, 1, 0, 0, 0]
