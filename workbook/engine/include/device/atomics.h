@@ -3,7 +3,7 @@
 
 #include <device/vectors.h>
 
-// `stored` is an expression of `old` and `value`.
+// `stored` is an expression of `old` and `value`. float16.h uses this too.
 #define WB_ATOMIC(T, name, stored)            \
     WB_DEFAULT T name(T* address, T value) {  \
         const T old = *address;               \

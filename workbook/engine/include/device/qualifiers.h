@@ -28,7 +28,8 @@
 #define __builtin_align__(...) __align__(__VA_ARGS__)
 
 // C++ forbids `static alignas(16)`, which is what `__shared__ alignas(16)` becomes.
-#define alignas(...) __align__(wb::alignment<__VA_ARGS__>())
+// `size_t(x)` is a number if x is one, and a function type if x is a type.
+#define alignas(...) __align__(wb::alignment<size_t(__VA_ARGS__)>())
 
 // A promise that an overflow breaks must not let the optimiser hide that overflow.
 #define __builtin_assume(...) ((void)0)
@@ -53,7 +54,8 @@ typedef unsigned long ulong;
 
 namespace wb {
 
-template <class T> constexpr size_t alignment() { return alignof(T); }
+template <class T> constexpr size_t parameter_alignment(size_t (*)(T)) { return alignof(T); }
+template <class Function> constexpr size_t alignment() { return parameter_alignment(static_cast<Function*>(nullptr)); }
 template <size_t Bytes> constexpr size_t alignment() { return Bytes; }
 
 template <class T> struct Identity { using type = T; };
