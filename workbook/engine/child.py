@@ -11,6 +11,7 @@ import sys
 import tempfile
 import traceback
 from multiprocessing.connection import Connection
+from typing import Any
 
 from workbook.engine.errors import CompileError, WorkbookError
 
@@ -43,8 +44,8 @@ def load(library: bytes) -> ctypes.CDLL:
 def call_function(library: bytes, args: list[int | bytes]) -> tuple[bytes, list[bytes | None]]:
     """Call a `%%cpp` function. Returns the bytes of its result, and of each array afterwards."""
     arrays = [ctypes.create_string_buffer(a, len(a)) if isinstance(a, bytes) else None for a in args]
-    slots = [
-        arg if array is None else ctypes.addressof(array) for arg, array in zip(args, arrays, strict=True)
+    slots: list[Any] = [
+        ctypes.addressof(b) if b is not None else a for a, b in zip(args, arrays, strict=True)
     ]
     result = ctypes.create_string_buffer(RESULT_BYTES)
     load(library).wb_call((ctypes.c_uint64 * len(slots))(*slots), result)

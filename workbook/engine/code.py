@@ -1,21 +1,32 @@
-"""The source of a `%%kernel` cell or a .cu file."""
+"""The source of a compiled cell or a .cu file."""
 
 import re
 from dataclasses import dataclass
+from typing import Self
 
 from workbook.engine import source
 from workbook.engine.errors import InputError
 
 
 @dataclass(frozen=True, repr=False)
-class Kernel:
-    """CUDA C++ with one or more kernels. `label` names it in messages."""
+class Code:
+    """C++ text. `label` names it in messages."""
 
     source: str
-    label: str = "kernel"
+    label: str = "cell"
 
     def __repr__(self) -> str:
-        return f"<kernel cell {self.label}>"
+        return f"<compiled cell {self.label}>"
+
+    def edit(self, old: str, new: str) -> Self:
+        """A copy with `new` in place of `old`, which must be there."""
+        if old not in self.source:
+            raise InputError(f"{self.label} no longer has the text {old!r}, so it cannot be replaced.")
+        return type(self)(self.source.replace(old, new), f"{self.label} edited")
+
+
+class Kernel(Code):
+    """CUDA C++ with one or more kernels."""
 
     def entry(self, name: str | None) -> str:
         """The C++ name of the kernel to launch. `name` may be left out if there is no choice."""

@@ -30,7 +30,15 @@ LIBC_FOLDERS = {
     "aarch64-macos": "any-darwin-any",
 }
 FLAGS = [
-    *("-std=c++20", "-O2", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-ffp-contract=off"),
+    *(
+        "-std=c++20",
+        "-O2",
+        "-fPIC",
+        "-ffunction-sections",
+        "-fvisibility=hidden",
+        "-fno-strict-aliasing",
+        "-ffp-contract=off",
+    ),
     # Nothing is linked in, so nothing may need the C++ runtime.
     *("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-stack-protector", "-fno-math-errno"),
     *("-w", "-Wno-c++11-narrowing", "-Wno-register", "-ferror-limit=3", "-fno-color-diagnostics"),
@@ -49,13 +57,20 @@ def check_syntax(kernel: Kernel) -> None:
 
 
 def kernel_unit(kernel: Kernel, header: str, entry: str) -> str:
-    return unit(header, source.for_cpu(kernel.source), kernel.label, entry)
+    implied = "".join(f"#include <{name}>\n" for name in source.implied_headers(kernel.source))
+    return f"#include <{header}>\n{implied}" + unit(
+        header, source.for_cpu(kernel.source), kernel.label, entry
+    )
+
+
+def file_name(label: str) -> str:
+    """What the compiler calls the reader's source."""
+    return re.sub(r"[^\w .+-]", "_", label, flags=re.ASCII)
 
 
 def unit(header: str, text: str, label: str, entry: str) -> str:
     """One translation unit, in which the reader's lines keep their numbers."""
-    name = re.sub(r"[^\w .+-]", "_", label, flags=re.ASCII)
-    return f'#include <{header}>\n#line 1 "{name}"\n{text}\n\n#line 1 "<launch>"\n{entry}\n'
+    return f'#include <{header}>\n#line 1 "{file_name(label)}"\n{text}\n\n#line 1 "<launch>"\n{entry}\n'
 
 
 @functools.lru_cache(maxsize=256)
@@ -80,9 +95,16 @@ def clang(text: str, flags: list[str], target: str = HOST) -> bytes:
 def link(object_code: bytes, target: str = HOST) -> bytes:
     """Link without libc: the loader finds its functions in the worker, and zig need not build it."""
     if target.endswith("macos"):
-        command = ["cc", "-target", target, "-shared", "-nostdlib", "-Wl,-undefined,dynamic_lookup"]
+        command = [
+            "cc",
+            "-target",
+            target,
+            "-shared",
+            "-nostdlib",
+            "-Wl,-undefined,dynamic_lookup,-dead_strip",
+        ]
         return _zig(command, object_code, "input.o")
-    return _zig(["ld.lld", "-shared"], object_code, "input.o")
+    return _zig(["ld.lld", "-shared", "--gc-sections"], object_code, "input.o")
 
 
 @functools.cache
@@ -119,5 +141,8 @@ def _tidy(diagnostics: str) -> str:
     text = "".join(message for message in messages if not re.match(noise, message))
     text = text.replace(f"{INCLUDE}/", "").replace(f"{ZIG}/lib/", "")
     text = re.sub(r"^<launch>:\d+:\d+: (.*)\n(?: .*\n)*", r"in the name to launch: \1\n", text, flags=re.M)
+    text = re.sub(
+        r"'(?:cub|thrust|cutlass|cute)/.*file not found", r"\g<0>: this library is not supported", text
+    )
     text = re.sub(r"^(\S.*?):(\d+):\d+: ", r"\1, line \2: ", text, flags=re.M)
     return "\n".join(line[:300] for line in text.splitlines()[:MESSAGE_LINES]) or "The compiler died."

@@ -4,8 +4,6 @@ import contextlib
 import ctypes
 import time
 
-import numpy as np
-
 from workbook.engine import child, dtypes, memory, signature
 from workbook.engine.launch import Launch, Run
 

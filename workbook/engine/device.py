@@ -1,9 +1,12 @@
 """Choose between the CPU and a GPU, and run a launch there."""
 
+import contextlib
 import functools
 import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 
 from workbook.engine import compiler, cpu, cuda
 from workbook.engine.code import Kernel
@@ -18,6 +21,7 @@ GPU_SECONDS = 60.0
 
 cpu_worker = Worker()
 gpu_worker = Worker(keep_warm=False)
+_runner: ContextVar[Callable[[Launch], Run] | None] = ContextVar("runner", default=None)
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,20 @@ def compile_kernel(kernel: Kernel) -> None:
         compiler.check_syntax(kernel)
 
 
+@contextlib.contextmanager
+def running_with(runner: Callable[[Launch], Run] | None) -> Iterator[None]:
+    """Within this block and thread, `run` hands each launch that names no device to `runner`."""
+    token = _runner.set(runner)
+    try:
+        yield
+    finally:
+        _runner.reset(token)
+
+
 def run(launch: Launch, device: str | None = None) -> Run:
     """Run a launch on this machine's device, or on `device` ("cpu" or "cuda"), and read back its buffers."""
+    if device is None and (runner := _runner.get()):
+        return runner(launch)
     if (current() if device is None else _choose(device)).kind == "cpu":
         return run_on_cpu(launch)
     _refuse_impossible(launch)
@@ -79,6 +95,7 @@ def run_on_cpu(launch: Launch, worker: Worker = cpu_worker, progress: Progress |
     library = compiler.build_kernel(launch.kernel, launch.name)
     # Folded memory cannot grow, and its resident size counts the sink many times over.
     memory_bytes = None if whole_grid else MEMORY_BYTES
+    launch = replace(launch, blocks=launch.chosen_blocks())  # without repeats, it is far less to send
     result = worker.call(cpu.execute, library, launch, progress=progress, memory_bytes=memory_bytes)
     if worker.output:
         sys.stdout.write(worker.output)

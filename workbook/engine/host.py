@@ -3,12 +3,12 @@
 import functools
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from workbook.engine import child, compiler, dtypes, signature, source
+from workbook.engine.code import Code
 from workbook.engine.errors import InputError
 from workbook.engine.signature import Parameter
 from workbook.engine.worker import Worker
@@ -17,19 +17,12 @@ host_worker = Worker()
 in_isolated_cell = False  # there a call runs in the cell's own process, so that an abort really ends it
 
 
-@dataclass(frozen=True, repr=False)
-class HostCode:
+class HostCode(Code):
     """Host C++. `cell.f(...)` calls its function `f`, and `cell["f<int>"](...)` a template instance.
 
     Pass a str for `const char*`, and a list or a NumPy array for any other pointer: an array gets what the
     function wrote. A returned `Error` becomes a RuntimeError.
     """
-
-    source: str
-    label: str = "cpp"
-
-    def __repr__(self) -> str:
-        return f"<C++ cell {self.label}>"
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):

@@ -127,9 +127,10 @@ class Launch:
     def chosen_blocks(self) -> np.ndarray | None:
         if self.blocks is None:
             return None
-        blocks = _indices(np.asarray(self.blocks), self.block_count, "Block").ravel()
+        blocks = np.asarray(self.blocks).ravel()
         # Dropping repeats first spares a sort of one entry for each watched element.
-        return np.unique(blocks[np.diff(blocks, prepend=-1) != 0])
+        changes = np.concatenate([blocks[:1], blocks[1:][blocks[1:] != blocks[:-1]]])
+        return np.unique(_indices(changes, self.block_count, "Block"))
 
     def broken_limit(self) -> str | None:
         """Why CUDA would refuse this launch, if it would."""

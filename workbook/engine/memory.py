@@ -56,7 +56,7 @@ def allocate(buffer: Buffer, watched: np.ndarray, fold: bool) -> Iterator[np.nda
         if fold and size > folding.FOLD_ABOVE_BYTES:
             _fold(base, folding.plan(size, lead + watched * buffer.itemsize, mmap.PAGESIZE, SINK_BYTES))
         raw = (ctypes.c_char * buffer.nbytes).from_address(base + lead)
-        yield np.frombuffer(raw, dtypes.storage(buffer.dtype))
+        yield np.frombuffer(memoryview(raw), dtypes.storage(buffer.dtype))
 
 
 def _fold(base: int, stretches: list[folding.Stretch]) -> None:

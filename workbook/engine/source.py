@@ -21,6 +21,15 @@ HOST_INCLUDE = re.compile(
     re.M,
 )
 DYNAMIC_SHARED = re.compile(r"\b(?:extern(\s[^;(){}]*?)__shared__|__shared__(\s+)extern)\b([^;]*?\]\s*);")
+UNSUPPORTED = re.compile(r"\b(?:asm|__asm__|__asm)\b[\w\s]*\([^;]*\)|\b[\w:]+(?:<[^;<>]*>)?\s*<<<[^;]*\)")
+STANDARD_NAMES = {
+    "cstdint": r"std::(u?int|size_t|ptrdiff_t)",
+    "cmath": r"std::",
+    "limits": r"numeric_limits",
+    "type_traits": r"std::(is_|\w+_t\b|conditional|enable_if)",
+    "algorithm": r"std::(min|max|clamp|swap)",
+    "utility": r"std::(move|forward|pair)",
+}
 
 
 @dataclass(frozen=True)
@@ -88,8 +97,25 @@ def device_code(source: str) -> str:
 
 def for_cpu(source: str) -> str:
     """The device code as plain C++, line for line."""
-    source = device_code(source)
+    source = _name_unsupported(device_code(source))
     return DYNAMIC_SHARED.sub(r'extern\1\2\3 asm(WB_SYMBOL("wb_dynamic_shared"));', source)
+
+
+def implied_headers(source: str) -> list[str]:
+    """What nvcc's own headers, or the host includes that we drop, would have brought in."""
+    headers = ["device/torch.h"] if re.search(r"#\s*include\s*[<\"](torch|ATen|c10)/", source) else []
+    code = COMMENT_OR_LITERAL.sub("", device_code(source))
+    return headers + [header for header, names in STANDARD_NAMES.items() if re.search(names, code)]
+
+
+def _name_unsupported(source: str) -> str:
+    """Put calls that explain themselves in place of inline PTX and of launches from device code."""
+    code = COMMENT_OR_LITERAL.sub(lambda match: blank(match[0]), source)
+    for match in reversed(list(UNSUPPORTED.finditer(code))):
+        is_only_a_fence = re.match(r'[^(]*\(\s*""\s*[:)]', source[match.start() :])
+        call = "wb::nested_launch()" if "<<<" in match[0] else "" if is_only_a_fence else "wb::inline_ptx()"
+        source = source[: match.start()] + call + blank(match[0]) + source[match.end() :]
+    return source
 
 
 def _without_host_functions(source: str) -> str:

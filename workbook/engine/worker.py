@@ -82,6 +82,7 @@ class Worker:
                 raise
             self.output = self._take_output()
             if isinstance(value, Crash):  # such as a CUDA fault, which spoils the process
+                value.output = value.output or self.output
                 self._replace()
             if kind == "error":
                 raise value

@@ -5,6 +5,11 @@
 
 #include <wb/call.h>
 
+#ifndef NAN  // macOS leaves these to a header that we do not have
+#define NAN __builtin_nanf("")
+#define INFINITY __builtin_inff()
+#endif
+
 namespace wb {
 
 // Return `ok`, or `error("format", ...)`, which Python raises as a RuntimeError.

@@ -26,12 +26,14 @@ template <auto Kernel> WB_INLINE void thread() { wb::call(Kernel, launch->args);
 // Runs blocks `from` to `to` of the grid, or of `chosen`. Comes back early to let Python report progress.
 template <auto Kernel> int64_t run_blocks(const Launch* described, const int64_t* chosen, int64_t from, int64_t to) {
     begin(described);
-    for (int number : (int[]){SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) signal(number, say_where);
+    constexpr int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
+    for (int number : fatal) signal(number, say_where);
     const int64_t deadline = milliseconds() + 50;
     while (from < to) {
         run_block<thread<Kernel>>(chosen ? chosen[from] : from);
         if (++from % 8 == 0 && milliseconds() > deadline) break;
     }
+    for (int number : fatal) signal(number, SIG_DFL);
     return from;
 }
 

@@ -179,7 +179,7 @@ template <void (*Thread)()> void run_block(int64_t number) {
         fibers[fiber_count].stack = frame;
         resume(fibers[fiber_count++]);
     }
-    if (fibers[0].state == State::done) return;
+    if (abandoned || fibers[0].state == State::done) return;
     has_waited = true;
     while (!abandoned && (release_warps(false) || release_warps(true) || release_block()))
         for (unsigned i = 0; i < fiber_count && !abandoned; ++i)

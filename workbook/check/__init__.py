@@ -1,0 +1,1 @@
+"""Find the first size at which a kernel breaks."""

@@ -1,0 +1,97 @@
+"""Build a kernel so that it follows the true value of every integer: compile to IR, add hooks, compile on."""
+
+import os
+import pickle
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbook.check import ir
+from workbook.check.rewrite import FunctionRewriter, Module, size_of, slot_address
+from workbook.engine import cache, compiler
+from workbook.engine.code import Kernel
+from workbook.engine.errors import InputError
+
+FIRST_ARRAY_SLOT = 64  # as in wb/trace.h; the slots below it are the kernel's arguments
+ARRAY_LIMIT = 60
+EMIT_IR = ["-xc++", "-g", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-fdebug-compilation-dir=."]
+DEFINITION = re.compile(rf"^define [^\n]*?@({ir.NAME})\(.*?^}}", re.M | re.S)
+
+
+@dataclass(frozen=True)
+class Instrumented:
+    library: bytes
+    parameters: list[ir.Variable]
+    arrays: list[str]  # the names of the shared and global arrays, by slot
+
+
+def instrument(
+    kernel: Kernel, name: str | None, folder: Path | None = None, target: str = compiler.HOST
+) -> Instrumented:
+    """`folder` is where the source's own `#include "..."` files are."""
+    unit = compiler.kernel_unit(kernel, "wb/trace.h", f"WB_TRACE({kernel.entry(name)})")
+
+    def build() -> bytes:
+        flags = EMIT_IR + ([f"-I{folder}"] if folder else [])
+        text, parameters, arrays = _rewrite(compiler.clang(unit, flags, target).decode(), kernel)
+        library = compiler.link(compiler.clang(text, ["-xir", "-c"], target), target)
+        return pickle.dumps(Instrumented(library, parameters, arrays))
+
+    included = re.findall(r'#\s*include\s*[<"]([^">]+)', kernel.source)
+    if folder and any(os.path.exists(folder / header) for header in included):
+        return pickle.loads(build())  # the cache's key would miss a change to those files
+    rewriter = "".join(
+        Path(__file__).with_name(f"{m}.py").read_text() for m in ("instrument", "rewrite", "ir")
+    )
+    return pickle.loads(cache.cached(f"{compiler.fingerprint()} {target} {rewriter} {unit}", build))
+
+
+def _rewrite(text: str, kernel: Kernel) -> tuple[str, list[ir.Variable], list[str]]:
+    debug = ir.DebugInfo(text)
+    # An optimiser that trusted these could read through a pointer that is only a slot's number.
+    text = re.sub(r" dereferenceable(_or_null)?\(\d+\)", "", text)
+    scopes = {match[1]: ir.debug_node(match[0].split("\n", 1)[0]) for match in DEFINITION.finditer(text)}
+    machinery = {
+        name
+        for name, scope in scopes.items()
+        if re.search(r"engine/include/wb/|<launch>|^$", debug.file(scope))
+    }
+    main_file = compiler.file_name(kernel.label)
+    arrays = _arrays(text, debug, main_file)
+    addresses = {symbol: slot_address(FIRST_ARRAY_SLOT + i) for i, symbol in enumerate(arrays)}
+    module = Module(debug, main_file, kernel.source.split("\n"), scopes.keys() - machinery, addresses)
+
+    [entry] = re.findall(rf"^@wb_kernel = .* ptr @({ir.NAME})", text, re.M)
+    if debug.file(scopes.get(entry, "")) != main_file:
+        raise InputError(f"The kernel's body is not in {kernel.label}. Check the file that holds it.")
+    parameters = debug.parameters(scopes[entry])
+
+    text = DEFINITION.sub(
+        lambda m: m[0] if m[1] in machinery else FunctionRewriter(module, m[0]).text(), text
+    )
+    dropped = re.compile(r"!|\s*#dbg_|@wb_arrays = ")
+    lines = [
+        ir.without_metadata(re.sub(r"^declare !dbg !\d+", "declare", line))
+        for line in text.split("\n")
+        if not dropped.match(line)
+    ]
+    rows = [f"{{ptr, i64}} {{ptr @{symbol}, i64 {size_of(kind)}}}" for symbol, (kind, _) in arrays.items()]
+    rows.append("{ptr, i64} zeroinitializer")
+    lines.append(f"@wb_arrays = internal constant [{len(rows)} x {{ptr, i64}}] [{', '.join(rows)}]")
+    return (
+        "\n".join([*lines, *sorted(module.declarations)]),
+        parameters,
+        [name for _, name in arrays.values()],
+    )
+
+
+def _arrays(text: str, debug: ir.DebugInfo, main_file: str) -> dict[str, tuple[str, str]]:
+    """The type and source name of each shared or global variable of the reader's, by symbol."""
+    found = {}
+    for match in re.finditer(rf"^@({ir.NAME}) = [\w ]*?(?:global|constant) (.*)", text, re.M):
+        variable = debug.field(ir.debug_node(match[2]), "var")
+        if debug.file(variable) == main_file and debug.field(variable, "name") and match[2][0] in "[%":
+            found[match[1]] = (ir.typed(match[2])[0], debug.field(variable, "name"))
+        elif match[1].endswith(("wb_dynamic_shared", 'wb_dynamic_shared"')):
+            found[match[1]] = (ir.typed(match[2])[0], "the dynamic shared memory")
+    return dict(list(found.items())[:ARRAY_LIMIT])

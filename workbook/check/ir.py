@@ -1,0 +1,90 @@
+"""Reading LLVM's textual IR: operands, and the debug data that leads back to the source."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+NAME = r'(?:"[^"]*"|[\w.$-]+)'
+ATTRIBUTES = re.compile(
+    r"^(?:(?:noundef|nonnull|noalias|zeroext|signext|immarg|inreg|returned|writable|writeonly|readonly"
+    r"|dead_on_unwind|dead_on_return|align \d+"
+    r"|(?:captures|byval|sret|range|nofpclass|alignstack)\([^()]*\)) ?)*"
+)
+
+
+def split(text: str) -> list[str]:
+    """Split at the commas that are outside all brackets and quotes."""
+    parts, depth, start = [], 0, 0
+    for token in re.finditer(r'"[^"]*"|[][(){}<>,]', text):
+        depth += (token[0] in "([{<") - (token[0] in ")]}>")
+        if token[0] == "," and depth == 0:
+            parts.append(text[start : token.start()].strip())
+            start = token.end()
+    return [*parts, text[start:].strip()] if text.strip() else []
+
+
+def after_brackets(text: str, start: int = 0) -> int:
+    """The position just past the bracket that closes the one at `start`."""
+    depth = 0
+    for token in re.finditer(r'"[^"]*"|[][(){}<>]', text[start:]):
+        depth += (token[0] in "([{<") - (token[0] in ")]}>")
+        if depth == 0:
+            return start + token.end()
+    return len(text)
+
+
+def typed(operand: str) -> tuple[str, str]:
+    """Take `i32 noundef %5` apart into its type and its value."""
+    simple = re.match(rf"%?{NAME}", operand)
+    end = simple.end() if simple else after_brackets(operand)
+    return operand[:end], ATTRIBUTES.sub("", operand[end:].strip())
+
+
+def without_metadata(line: str) -> str:
+    return re.sub(r"(,? ![\w.]+ !\d+)+( \{)?$", r"\2", line)
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    line: int
+    is_signed: bool | None  # None unless it is an integer
+
+
+class DebugInfo:
+    def __init__(self, module: str) -> None:
+        self._nodes = dict(re.findall(r"^(!\d+) = (.*)", module, re.M))
+        self.file = functools.cache(self._file)
+
+    def field(self, node: str, name: str) -> str:
+        match = re.search(rf'[( ]{name}: (?:"([^"]*)"|([^,)]+))', self._nodes.get(node, ""))
+        return (match[1] or match[2] or "") if match else ""
+
+    def number(self, node: str, name: str) -> int:
+        return int(self.field(node, name) or 0)
+
+    def _file(self, node: str) -> str:
+        """The file of a location, a scope or a variable."""
+        if not node:
+            return ""
+        return self.field(node, "filename") or self.file(
+            self.field(node, "file") or self.field(node, "scope")
+        )
+
+    def variable(self, node: str) -> Variable:
+        kind = self.field(node, "type")
+        while self.field(kind, "tag") in ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type"):
+            kind = self.field(kind, "baseType")
+        is_signed = {"DW_ATE_signed": True, "DW_ATE_unsigned": False}.get(self.field(kind, "encoding"))
+        return Variable(self.field(node, "name"), self.number(node, "line"), is_signed)
+
+    def parameters(self, function: str) -> list[Variable]:
+        nodes = [
+            node for node, text in self._nodes.items() if f"scope: {function}," in text and "arg: " in text
+        ]
+        return [self.variable(node) for node in sorted(nodes, key=lambda node: self.number(node, "arg"))]
+
+
+def debug_node(line: str) -> str:
+    match = re.search(r"!dbg (!\d+)", line)
+    return match[1] if match else ""

@@ -1,0 +1,144 @@
+"""Search over n for the first size that breaks: climb, bisect, then probe below the answer."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+from workbook.check.examine import QUICK, THOROUGH, Effort, Examiner
+from workbook.check.expressions import LARGEST, TooLarge
+from workbook.check.finding import Finding
+from workbook.check.instrument import Instrumented, instrument
+from workbook.check.plan import Plan
+from workbook.check.report import Report
+from workbook.check.tracer import BUFFER_BYTES_LIMIT, Tracer, tracing
+from workbook.engine import device
+from workbook.engine.errors import InputError
+from workbook.engine.launch import Launch
+
+DEFAULT_MAX_N = 2**34
+CPU_SECONDS = 30.0  # for one run of one block, which the step cap keeps far shorter
+# A fault that needs n to be a multiple of something shows again one of these below.
+PERIODS = sorted({*range(2, 9), 10, 12, 100, 1000, 10_000, *(2**power for power in range(4, 34))})
+STEPS_FOR_PERIODS = 2**26
+
+
+def check(plan: Plan, max_n: int = DEFAULT_MAX_N, folder: Path | None = None) -> Report:
+    if not 1 <= max_n <= LARGEST:
+        raise InputError(f"The largest n must be from 1 to 2**64, not {max_n}.")
+    plan.parse()
+    built = instrument(plan.kernel, plan.name, folder)
+    return device.cpu_worker.call(_search, built, plan, max_n, cpu_seconds=CPU_SECONDS)
+
+
+def _search(built: Instrumented, plan: Plan, max_n: int) -> Report:
+    with tracing(built, plan.kernel) as tracer:
+        return Search(tracer, plan.parse(), max_n).run()
+
+
+class Search:
+    def __init__(self, tracer: Tracer, launch_at: Callable[[int], Launch], max_n: int) -> None:
+        self.tracer, self.launch_at, self.max_n = tracer, launch_at, max_n
+        self.examiner = Examiner(tracer)
+        self.tried: dict[int, Finding | None] = {}
+        self.skipped: dict[int, InputError] = {}
+        self.effort: Effort = QUICK
+
+    def run(self) -> Report:
+        # Where launches stop being possible is known without a run, so the dear part ends just below it.
+        wall = self._first(self._cannot_run, self.max_n)
+        top = wall - 1 if wall else self.max_n
+        bad = self._first(self._breaks, top)
+        while True:
+            while bad and (lower := self._recurs_below(bad)):
+                bad = lower
+            last_good = bad - 1 if bad else top
+            self.effort = THOROUGH
+            if not (last_good and self.examiner.left_threads_out and self._breaks(last_good)):
+                break
+            bad = self._narrow(self._breaks, 0, last_good)
+
+        notes = []
+        if wall and not bad:
+            if refused := self._refusal(wall, f"Nothing was found up to n = {top}. " * bool(top)):
+                bad, self.tried[wall] = wall, refused
+            else:
+                notes.append(
+                    f"The search ends there, since a buffer would pass {BUFFER_BYTES_LIMIT >> 50} PiB."
+                )
+        if not self.tried:
+            raise self.skipped.get(1) or InputError(
+                f"A buffer is over {BUFFER_BYTES_LIMIT >> 50} PiB at n = 1."
+            )
+        if self.skipped:
+            notes.append(
+                f"Skipped {len(self.skipped)} sizes with no launch, such as n = {min(self.skipped)}."
+            )
+        if self.examiner.left_threads_out:
+            notes.append("Long blocks ran with only some of their threads.")
+        return Report(bad, top, dict(sorted(self.tried.items())), self.examiner.blocks_run, notes)
+
+    def _launch(self, n: int) -> Launch | None:
+        """None at a size too small to launch, where `n // 4` blocks or `n - 2` elements make no sense."""
+        try:
+            launch = self.launch_at(n)
+            if not launch.block_count * launch.block_threads:
+                raise InputError("The grid or the block is empty at every size tried.")
+            return launch
+        except TooLarge:
+            raise
+        except InputError as error:
+            self.skipped[n] = error
+            return None
+
+    def _cannot_run(self, n: int) -> bool:
+        try:
+            launch = self._launch(n)
+        except TooLarge:
+            return True
+        if launch is None:
+            return False
+        return bool(self.tracer.refusal(launch)) or any(b.nbytes > BUFFER_BYTES_LIMIT for b in launch.buffers)
+
+    def _refusal(self, n: int, preface: str) -> Finding | None:
+        try:
+            return self.tracer.refusal(self.launch_at(n))
+        except TooLarge as error:
+            raise TooLarge(f"{preface}{error}") from None
+
+    def _breaks(self, n: int) -> bool:
+        is_stale = self.effort is THOROUGH and not self.tried.get(n)
+        if (n not in self.tried or is_stale) and (launch := self._launch(n)):
+            self.tried[n] = self.tracer.refusal(launch) or self.examiner.examine(n, launch, self.effort)
+        finding = self.tried.get(n)
+        return finding is not None and finding.is_fault
+
+    def _first(self, test: Callable[[int], bool], top: int) -> int | None:
+        """The first n up to `top` that passes the test, if the rungs of a ladder find any that does."""
+        rungs = {*range(1, 10), *(10**k for k in range(20)), top - 1, top}
+        rungs |= {2**k for k in range(65)} | {4**k + 1 for k in range(33)}
+        good = 0
+        for n in sorted(rung for rung in rungs if 1 <= rung <= top):
+            if test(n):
+                return self._narrow(test, good, n)
+            good = n
+        return None
+
+    @staticmethod
+    def _narrow(test: Callable[[int], bool], good: int, bad: int, stride: int = 1) -> int:
+        """Bisect the sizes above `good` that are whole strides below `bad`."""
+        sizes = range(bad, good, -stride)
+        count = (bad - good + stride - 1) // stride
+        # Limits are powers of two, like the rungs, so the answer is often near the top.
+        near = math.isqrt(count)
+        low, high = (near, count) if near < count and test(sizes[near]) else (0, near)
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if test(sizes[middle]) else (low, middle)
+        return sizes[low]
+
+    def _recurs_below(self, bad: int) -> int | None:
+        budget = self.examiner.steps + STEPS_FOR_PERIODS
+        for period in PERIODS:
+            if period < bad and self.examiner.steps < budget and self._breaks(bad - period):
+                return self._narrow(self._breaks, 0, bad - period, period)
+        return None

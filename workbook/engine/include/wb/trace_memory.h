@@ -1,0 +1,189 @@
+// Memory in software, so that any size is free and every bound is exact.
+//
+// The top byte of a pointer numbers a slot: a buffer, or a shared or global array. Zero means real memory.
+// A buffer's contents are computed on demand, and its latest 1 MiB of writes is remembered.
+#pragma once
+
+#include <wb/trace_values.h>
+
+namespace wb::trace {
+
+enum Fill : int64_t { constant, arange_integer, arange_float, arange_bfloat };
+
+struct Slot {
+    uint64_t bytes, pattern;
+    int64_t itemsize, fill, sign;
+    char* backing;  // for arrays, which are small enough to be real
+};
+
+constexpr uint64_t slot_origin = uint64_t(1) << 55;  // the middle of a slot, so that negative offsets stay in it
+static Slot slots[256];
+static uint64_t epoch;  // counts runs; what earlier ones left in the tables below is void
+
+struct Line {
+    uint64_t address, epoch;
+    char bytes[64 + 16];  // an unaligned store may run over the end
+};
+static Line lines[1 << 14];
+static char scratch[4096];
+
+WB_INLINE uint64_t spread(uint64_t key, int bits) { return key * 0x9e3779b97f4a7c15 >> (64 - bits); }
+WB_INLINE uint64_t offset_of(uint64_t address) { return address % (slot_origin * 2) - slot_origin; }
+WB_INLINE Line& line_for(uint64_t address) { return lines[spread(address / 64, 14)]; }
+WB_INLINE bool holds(const Line& line, uint64_t address) { return line.address == address / 64 && line.epoch == epoch; }
+
+inline uint64_t element(const Slot& slot, uint64_t index) {
+    if (slot.fill == arange_integer) return index;
+    if (slot.itemsize == 8) return __builtin_bit_cast(uint64_t, double(index));
+    const uint32_t single = __builtin_bit_cast(uint32_t, float(index));
+    if (slot.itemsize == 4) return single;
+    if (slot.fill == arange_bfloat) return (single + 0x7fff + (single >> 16 & 1)) >> 16;
+    return index == 0 ? 0 : index >= 65520 ? 0x7c00 : (single - (112u << 23) + 0xfff + (single >> 13 & 1)) >> 13;
+}
+
+// The 8 bytes that a buffer starts with at `offset`, a multiple of 8.
+WB_INLINE uint64_t initial_word(const Slot& slot, uint64_t offset) {
+    if (slot.fill == constant) return slot.pattern;
+    uint64_t word = 0;
+    for (int64_t byte = 0; byte < 8; byte += slot.itemsize)
+        word |= uint64_t(unsigned_reading(element(slot, (offset + byte) >> __builtin_ctz(slot.itemsize)), 8 * slot.itemsize)) << 8 * byte;
+    return word;
+}
+
+WB_SLOW void miss(uint64_t address, uint64_t size, Place place) {
+    if (address < 4096) stop(null_pointer, place);
+    if (is_silenced(place)) return;
+    finding.slot = address >> 56, finding.offset = offset_of(address), finding.size = size;
+    stop(out_of_bounds, place);
+}
+
+WB_INLINE bool admit(uint64_t address, uint64_t size, Place place) {
+    const uint64_t bytes = slots[address >> 56].bytes, offset = offset_of(address);
+    wb_step(place);
+    if (WB_LIKELY(offset < bytes && size <= bytes - offset)) return true;
+    miss(address, size, place);
+    return false;
+}
+
+WB_SLOW char* read(uint64_t address, uint64_t size, Place place) {
+    const Slot& slot = slots[address >> 56];
+    if (!admit(address, size, place)) return scratch;
+    if (slot.backing) return slot.backing + offset_of(address);
+    char* out = scratch;
+    for (uint64_t at = address & ~7ull; at < address + size && out < scratch + sizeof scratch; at += 8, out += 8) {
+        const Line& line = line_for(at);
+        const uint64_t word = initial_word(slot, offset_of(at));
+        memcpy(out, holds(line, at) ? line.bytes + at % 64 : reinterpret_cast<const char*>(&word), 8);
+    }
+    return scratch + address % 8;
+}
+
+WB_SLOW char* write(uint64_t address, uint64_t size, Place place) {
+    const Slot& slot = slots[address >> 56];
+    if (!admit(address, size, place)) return scratch;
+    if (slot.backing) return slot.backing + offset_of(address);
+    Line& line = line_for(address);
+    if (!holds(line, address)) {
+        line.address = address / 64, line.epoch = epoch;
+        for (uint64_t at = 0; at < 64; at += 8) {
+            const uint64_t word = initial_word(slot, offset_of(address) / 64 * 64 + at);
+            memcpy(line.bytes + at, &word, 8);
+        }
+    }
+    return line.bytes + address % 64;
+}
+
+WB_INLINE bool is_real(const char* pointer) { return uint64_t(pointer) - 4096 < slot_origin; }
+WB_HOOK char* wb_read(char* pointer, uint64_t size, Place place) { return is_real(pointer) ? pointer : read(uint64_t(pointer), size, place); }
+WB_HOOK char* wb_write(char* pointer, uint64_t size, Place place) { return is_real(pointer) ? pointer : write(uint64_t(pointer), size, place); }
+
+// An index into an array on the thread's own stack.
+WB_HOOK void wb_local_index(int64_t index, uint64_t limit, Place place) {
+    if (WB_LIKELY(uint64_t(index) < limit)) return;
+    finding.slot = 0, finding.offset = index, finding.size = limit;
+    stop(out_of_bounds, place);
+}
+
+// Tags of values in memory. An entry counts only while the bits there are the ones that it was made for.
+struct Entry {
+    const char* pointer;
+    uint64_t epoch, size, bits;
+    Tag tag;
+};
+static Entry entries[1 << 14];
+static bool has_entries;
+
+inline Entry& entry_for(const char* pointer) { return entries[spread(uint64_t(pointer), 14)]; }
+inline bool has_entry(const char* pointer) { return entry_for(pointer).pointer == pointer && entry_for(pointer).epoch == epoch; }
+
+WB_INLINE int64_t value_at(const char* real, uint64_t size) {
+    return size == 1 ? *(const int8_t*)real : size == 2 ? *(const int16_t*)real : size == 4 ? *(const int32_t*)real : *(const int64_t*)real;
+}
+
+inline void copy_tags(char* to, const char* from, uint64_t size) {
+    for (uint64_t at = 0; at < size && at < 512; at += 2) {
+        if (has_entry(from + at)) {
+            const Entry source = entry_for(from + at);
+            entry_for(to + at) = {to + at, epoch, source.size, source.bits, source.tag};
+        } else if (has_entry(to + at)) {
+            entry_for(to + at).epoch = 0;
+        }
+    }
+}
+
+WB_SLOW Tag find_tag(const char* pointer, const char* real, uint64_t size) {
+    const Entry& entry = entry_for(pointer);
+    if (has_entry(pointer) && entry.size == size) return entry.bits == uint64_t(value_at(real, size)) ? entry.tag : plain;
+    if (size >= 8 && is_real(pointer))
+        for (uint64_t at = 0; at < size && at < 16; at += 4)
+            if (has_entry(pointer + at)) return uint64_t(pointer) << 3 | bundle;
+    const Slot& slot = slots[uint64_t(pointer) >> 56];
+    return slot.sign == as_unsigned && uint64_t(slot.itemsize) == size && value_at(real, size) < 0 ? high : plain;
+}
+
+WB_HOOK Tag wb_loaded(const char* pointer, const char* real, uint64_t size, int64_t is_integer) {
+    return WB_LIKELY(!has_entries && !(is_integer && size >= 4 && value_at(real, size) < 0)) ? plain : find_tag(pointer, real, size);
+}
+
+WB_SLOW void keep_tag(char* pointer, const char* real, uint64_t size, Tag tag, int64_t is_watched, Place place) {
+    if ((tag & 7) == bundle) return copy_tags(pointer, reinterpret_cast<const char*>(tag >> 3), size);
+    if (!tag) {
+        if (has_entry(pointer)) entry_for(pointer).epoch = 0;
+        return;
+    }
+    const Value x(value_at(real, size), tag, 8 * size, place);
+    const Slot& slot = slots[uint64_t(pointer) >> 56];
+    // A result may be a wrapped checksum or a packed byte. It may not be a count or a position cut short.
+    if (is_watched && slot.sign && size > 1 && x.is_wrong(slot.sign) && !(x.truth < 0 && x.truth >= INT32_MIN))
+        if (x.origin.op == narrow || x.origin.op == to_float || x.origin.bits < x.bits || x.origin.place & 1)
+            report(stored, place, x.origin);
+    entry_for(pointer) = {pointer, epoch, size, uint64_t(x.got), tag};
+    has_entries = true;
+}
+
+WB_HOOK void wb_stored(char* pointer, const char* real, uint64_t size, Tag tag, int64_t is_watched, Place place) {
+    if (!WB_LIKELY(!tag && !has_entries)) keep_tag(pointer, real, size, tag, is_watched, place);
+}
+
+// One register of a struct that a function returned in two.
+WB_HOOK Tag wb_field(Tag tag, uint64_t index) { return (tag & 7) == bundle ? tag + (8 * index << 3) : plain; }
+
+// memcpy, or with no source memset, a line at a time.
+WB_SLOW void transfer(char* to, char* from, int byte, uint64_t size, Place place) {
+    for (uint64_t done = 0, part; done < size; done += part) {
+        part = 64 - uint64_t(to + done) % 64;
+        if (part > size - done) part = size - done;
+        if (from) memmove(wb_write(to + done, part, place), wb_read(from + done, part, place), part);
+        else memset(wb_write(to + done, part, place), byte, part);
+    }
+    if (has_entries && from) copy_tags(to, from, size);
+}
+
+WB_HOOK void wb_copy(char* to, char* from, uint64_t size, Place place) {
+    if (!from) stop(null_pointer, place);
+    transfer(to, from, 0, size, place);
+}
+
+WB_HOOK void wb_fill(char* to, int64_t byte, uint64_t size, Place place) { transfer(to, nullptr, byte, size, place); }
+
+}  // namespace wb::trace
