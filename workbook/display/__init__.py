@@ -1,0 +1,1 @@
+"""What a notebook shows: the cell magics, the size control, pictures and exercises."""

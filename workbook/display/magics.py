@@ -1,0 +1,68 @@
+"""The three kinds of cell: %%kernel NAME, %%cpp NAME and %%isolated."""
+
+import functools
+import keyword
+import re
+from collections.abc import Callable
+from typing import Any
+
+from workbook import needs
+from workbook.display.text import Text, show
+from workbook.engine import device, host
+from workbook.engine.code import Kernel
+from workbook.engine.errors import InputError
+from workbook.engine.isolated import run_isolated
+
+Namespace = dict[str, Any]
+
+
+def kernel(namespace: Namespace, line: str, cell: str) -> None:
+    """%%kernel NAME: compile the cell as CUDA C++, and call it NAME."""
+    code = Kernel(_numbered_as_shown(cell), _claim(namespace, "kernel", line))
+    device.compile_kernel(code)
+    namespace[code.label] = code
+
+
+def cpp(namespace: Namespace, line: str, cell: str) -> None:
+    """%%cpp NAME: compile the cell as host C++. NAME.f(...) then calls its function f."""
+    code = host.HostCode(_numbered_as_shown(cell), _claim(namespace, "cpp", line))
+    host.build(code, None)
+    namespace[code.label] = code
+
+
+def isolated(namespace: Namespace, line: str, cell: str) -> Text:
+    """%%isolated [--needs cuda|mac|tvm]: run the cell in a child process, and show how that ended."""
+    options = re.fullmatch(r"\s*(?:--needs[\s=]+(\w+))?\s*(?:#.*)?", line)
+    if not options:
+        raise InputError(f"%%isolated takes only --needs and one of {', '.join(needs.NEEDS)}.")
+    if options[1] and (reason := needs.missing(options[1])):
+        return show(reason)
+    outcome = run_isolated(_numbered_as_shown(cell), namespace)
+    lines = outcome.output.rstrip().splitlines()
+    if outcome.crash:
+        lines.append(f"✗ {outcome.crash.reason}")
+    ending = "died" if outcome.crash else "raised an exception" if outcome.raised else "ended normally"
+    return show("\n".join(lines) or "(no output)", f"CPU, in a child process that {ending}")
+
+
+MAGICS: dict[str, Callable[[Namespace, str, str], Text | None]] = {
+    magic.__name__: magic for magic in (kernel, cpp, isolated)
+}
+
+
+def register(shell: Any) -> None:
+    for name, magic in MAGICS.items():
+        bound = functools.update_wrapper(functools.partial(magic, shell.user_ns), magic)
+        shell.register_magic_function(bound, "cell", name)
+
+
+def _numbered_as_shown(cell: str) -> str:
+    return "\n" + cell  # the magic itself is line 1
+
+
+def _claim(namespace: Namespace, magic: str, line: str) -> str:
+    name = re.sub(r"(#|//).*", "", line).strip()
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise InputError(f"Give the cell one name, as in %%{magic} scale.")
+    namespace.pop(name, None)  # if this version does not compile, the last one must not run in its place
+    return name

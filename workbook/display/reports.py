@@ -1,0 +1,122 @@
+"""The instrumented run and the checker, as a notebook shows them."""
+
+import math
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+from workbook.check import search, tracer
+from workbook.check.expressions import parse_size
+from workbook.check.instrument import instrument
+from workbook.check.plan import Plan
+from workbook.check.report import FAULT, NOTHING_FOUND, Report
+from workbook.display import picture as paint
+from workbook.display.picture import Picture
+from workbook.display.text import Text, show
+from workbook.engine import device
+from workbook.engine.code import Kernel
+from workbook.engine.errors import InputError
+from workbook.engine.launch import Launch
+
+TRACE_BLOCKS_LIMIT = 4096
+
+
+def trace(launch: Launch) -> Text:
+    """Run the launch's chosen blocks (or else its first and last), and show the first integer to go wrong."""
+    chosen = launch.chosen_blocks()
+    blocks = sorted({0, launch.block_count - 1}) if chosen is None else chosen.tolist()
+    if len(blocks) > TRACE_BLOCKS_LIMIT:
+        raise InputError(f"A trace runs up to {TRACE_BLOCKS_LIMIT:,} blocks, not {len(blocks):,}.")
+    built = instrument(launch.kernel, launch.name)
+    finding = device.cpu_worker.call(
+        tracer.trace_blocks, built, launch, blocks, cpu_seconds=search.CPU_SECONDS
+    )
+    where = f"CPU, instrumented, {len(blocks):,} of {launch.block_count:,} blocks"
+    if finding is None:
+        return show("No integer goes wrong in these blocks.", where, right=True)
+    return show(finding, where, right=None)
+
+
+def check_kernel(
+    kernel: Kernel,
+    grid: str | int,
+    block: str | int,
+    args: str,
+    name: str | None = None,
+    max_n: str | int = search.DEFAULT_MAX_N,
+    shared: str | int = 0,
+) -> "Checked":
+    """Find the first n that breaks a %%kernel cell. The arguments are those of `workbook check`."""
+    if not isinstance(kernel, Kernel):
+        raise InputError(f"check_kernel takes the name of a %%kernel cell, not {kernel!r:.60}.")
+    plan = Plan(kernel, name, str(grid), str(block), str(args), str(shared))
+    report = search.check(plan, parse_size(str(max_n)))
+    return Checked(**report.as_json(), _report=report)
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The fields of `workbook check --json`. A notebook shows them as a picture."""
+
+    first_bad_n: int | None
+    line: int | None
+    kind: str | None
+    message: str
+    _report: Report
+
+    def __repr__(self) -> str:
+        return self.message
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        report, lines = self._report, _wrapped(self._report.details)
+        right = {NOTHING_FOUND: True, FAULT: False}.get(report.exit_code)
+        where = f"CPU, instrumented, {report.effort}"
+        picture = Picture(report.headline, right, where, report.details, height=186 + 20 * len(lines))
+        _draw_sizes(picture, report)
+        for i, line in enumerate(lines):
+            picture.text(20, 168 + 20 * i, line, size=13.33, mono=True)
+        return picture._repr_mimebundle_()
+
+
+def _draw_sizes(picture: Picture, report: Report) -> None:
+    """Every size that was tried, on a logarithmic line."""
+    left, width, y = 40, 740, 104
+    top = max(8, math.ceil(math.log2(max(*report.tried, report.searched_to))))
+
+    def x(n: int) -> float:
+        return left + width * math.log2(n) / top
+
+    picture.line([left, left + width], [y + 12, y + 12], paint.GREY, linewidth=1)
+    for power in range(0, top + 1, 4 if top <= 40 else 8):
+        picture.line([x(2**power)] * 2, [y + 12, y + 17], paint.GREY, linewidth=1)
+        picture.text(
+            x(2**power), y + 30, f"2{paint.superscript(power)}" if power else "n = 1", 14, align="center"
+        )
+    styles = {
+        None: ("nothing found", paint.GREEN, "o", y),
+        False: ("not finished", paint.AMBER, "s", y - 9),
+        True: ("breaks", paint.RED, "X", y - 18),
+    }
+    legend = left
+    for is_fault, (label, colour, marker, row) in styles.items():
+        xs = [x(n) for n, found in report.tried.items() if (found and found.is_fault) is is_fault]
+        if xs:
+            picture.line(
+                [*xs, legend],
+                [*[row] * len(xs), 56],
+                colour,
+                linestyle="",
+                marker=marker,
+                ms=7 + 4 * bool(is_fault),
+            )
+            picture.text(legend + 12, 56, label, size=14)
+            legend += 150
+
+
+def _wrapped(text: str, width: int = 96) -> list[str]:
+    """Lines that fit the picture. A line of source and the caret below it are cut alike, around the caret."""
+    lines = text.splitlines()
+    if len(lines) > 1 and lines[1].strip() == "^":
+        cut = max(0, len(lines[1]) - width + 20)
+        lines[:2] = [line[cut : cut + width] for line in lines[:2]]
+    return [part for line in lines for part in textwrap.wrap(line, width, drop_whitespace=len(line) > width)]

@@ -1,0 +1,58 @@
+"""Results in words. The plain text is the verdict that nbval compares; the HTML adds where it ran."""
+
+import difflib
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from workbook.engine.launch import Run
+
+MARKS = {True: "✓ ", False: "✗ ", None: ""}
+EDGES = {True: "#1a7f4b", False: "#d1420f", None: "#8a8f98"}
+LINE_TINTS = {"-": "rgba(209, 66, 15, 0.18)", "+": "rgba(26, 127, 75, 0.2)"}
+
+
+@dataclass(frozen=True)
+class Text:
+    """`right` is True, False, or None for a result that is neither."""
+
+    verdict: str
+    where: str = ""
+    right: bool | None = None
+    is_diff: bool = False
+
+    def __repr__(self) -> str:
+        return MARKS[self.right] + self.verdict
+
+    def _repr_html_(self) -> str:
+        lines = "\n".join(self._line_html(line) for line in repr(self).splitlines())
+        label = f'<div style="opacity: 0.75; margin-top: 4px">{escape(self.where)}</div>' * bool(self.where)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore" style="border-left: 4px solid {EDGES[self.right]}; '
+            f'padding: 4px 10px"><pre style="margin: 0; white-space: pre-wrap">{lines}</pre>{label}</div>'
+        )
+
+    def _line_html(self, line: str) -> str:
+        tint = LINE_TINTS.get(line[:1]) if self.is_diff else None
+        return f'<span style="background-color: {tint}">{escape(line)}</span>' if tint else escape(line)
+
+
+def origin(*sources: Run | str) -> str:
+    """One label for the runs, or other sources, behind a result."""
+    labels = list(dict.fromkeys(source if isinstance(source, str) else source.where for source in sources))
+    partial = [label for label in labels if label.startswith("CPU") and label.endswith("blocks")]
+    if len(partial) > 1:
+        labels = [f"CPU, chosen blocks of {len(partial)} grids", *(x for x in labels if x not in partial)]
+    return " · ".join(labels)
+
+
+def show(verdict: Any, *sources: Run | str, right: bool | None = None) -> Text:
+    """A result, labelled with the runs (or the model, or the library) that it came from."""
+    return Text(str(verdict), origin(*sources), None if right is None else bool(right))
+
+
+def diff(before: Any, after: Any) -> Text:
+    """The lines that differ between two compiled cells."""
+    changes = difflib.unified_diff(before.source.splitlines(), after.source.splitlines(), lineterm="", n=1)
+    lines = ["..." if line.startswith("@@") else line for line in list(changes)[3:]]
+    return Text("\n".join(lines) or "No difference.", f"from {before.label} to {after.label}", is_diff=True)

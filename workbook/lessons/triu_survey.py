@@ -1,0 +1,118 @@
+"""Lesson 01: look at a few thousand elements of a huge matrix after a run, and find the first wrong one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from workbook.engine.code import Kernel
+from workbook.engine.device import run
+from workbook.engine.launch import Launch, Run, whole
+
+LaunchCell = Callable[..., Launch]  # the notebook's launch(kernel, shape, row, col, ...)
+
+SAMPLES = 40
+ZOOM_SHAPE = (6, 12)
+KEPT, ZEROED, WRONG, NOT_JUDGED = range(4)
+
+
+@dataclass(frozen=True)
+class Patch:
+    rows: np.ndarray
+    cols: np.ndarray
+    kinds: np.ndarray
+
+
+@dataclass(frozen=True)
+class Survey:
+    sample: Patch
+    zoom: Patch
+    first_wrong: tuple[int, int] | None
+    right: bool | None
+    run: Run
+    nbytes: int
+
+    @property
+    def finding(self) -> str:
+        if self.right is None:
+            return "not judged: this kernel indexes another way, so run the whole grid"
+        return "wrong from row {}, column {}".format(*self.first_wrong) if self.first_wrong else "right"
+
+
+def spread(first: int, last: int, count: int) -> np.ndarray:
+    """Up to `count` evenly spaced integers, both ends included."""
+    return np.unique(np.linspace(first, last, count).round().astype("int64"))
+
+
+def survey(launch: LaunchCell, kernel: Kernel, shape: tuple[int, int], **options: Any) -> Survey:
+    rows, cols = whole(shape[0], "The number of rows", 1), whole(shape[1], "The number of columns", 1)
+    options = {"upper": True, "k": 1, **options, "fill": 1}
+
+    def launch_at(row: np.ndarray, col: np.ndarray, shape: tuple[int, int] = shape) -> Launch:
+        return launch(kernel, shape, *np.broadcast_arrays(row, col), **options)
+
+    def kinds(result: Run, row: np.ndarray, col: np.ndarray) -> np.ndarray:
+        keep = col - row >= options["k"] if options["upper"] else col - row <= options["k"]
+        return np.where(result.outputs[0] != keep, WRONG, np.where(keep, KEPT, ZEROED))
+
+    def is_wrong(row: np.ndarray, col: np.ndarray) -> np.ndarray:
+        return kinds(run(launch_at(row, col), "cpu"), row, col) == WRONG
+
+    # Quick runs decide where to look. One last run, on the GPU if there is one, decides what is shown.
+    focus_row, focus_col = _locate(is_wrong, rows, cols) or (rows, cols)
+    axes = [
+        (spread(0, rows - 1, SAMPLES), spread(0, cols - 1, SAMPLES)),
+        (_around(focus_row, ZOOM_SHAPE[0], rows), _around(focus_col, ZOOM_SHAPE[1], cols)),
+    ]
+    row = np.concatenate([np.repeat(r, len(c)) for r, c in axes])
+    col = np.concatenate([np.tile(c, len(r)) for r, c in axes])
+    final = launch_at(row, col)
+    result = run(final)
+    seen = kinds(result, row, col)
+
+    wrong = seen == WRONG
+    first = min(zip(row[wrong].tolist(), col[wrong].tolist(), strict=True), default=None)
+    right: bool | None = first is None
+    if first and not result.whole_grid and not _chosen_blocks_suffice(launch_at):
+        first, right, seen = None, None, np.where(wrong, NOT_JUDGED, seen)
+    parts = np.split(seen, [len(axes[0][0]) * len(axes[0][1])])
+    sample, zoom = (Patch(r, c, part.reshape(len(r), -1)) for (r, c), part in zip(axes, parts, strict=True))
+    return Survey(sample, zoom, first, right, result, final.buffers[0].nbytes)
+
+
+def _around(middle: int, count: int, size: int) -> np.ndarray:
+    start = max(0, min(middle - count // 2, size - count))
+    return np.arange(start, min(start + count, size))
+
+
+def _locate(is_wrong: Callable[..., np.ndarray], rows: int, cols: int) -> tuple[int, int] | None:
+    def telling_columns(row: np.ndarray) -> np.ndarray:
+        """The ends of a row and the elements by its diagonal: some must change, for triu and for tril."""
+        return np.clip(row[:, None] * [0, 1, 1, 0] + [0, 0, 1, cols - 1], 0, cols - 1)
+
+    row = _first(
+        lambda r: is_wrong(r[:, None], telling_columns(r)).any(axis=1), rows, np.arange(rows - 4, rows)
+    )
+    if row is None:
+        return None
+    col = _first(lambda c: is_wrong(np.array(row), c), cols, telling_columns(np.array([row]))[0])
+    return row, col or 0
+
+
+def _first(test: Callable[[np.ndarray], Any], count: int, suspects: np.ndarray) -> int | None:
+    """The start of the stretch of 0..count where `test` holds, narrowed 64 ways at a time."""
+    tried = np.union1d(spread(0, count - 1, 64), suspects[suspects >= 0])
+    while (hits := np.flatnonzero(test(tried))).size:
+        if hits[0] == 0 or tried[hits[0] - 1] + 1 == tried[hits[0]]:
+            return int(tried[hits[0]])
+        tried = spread(tried[hits[0] - 1], tried[hits[0]], 64)
+    return None
+
+
+def _chosen_blocks_suffice(launch_at: Callable[..., Launch]) -> bool:
+    """Whether, on a matrix small enough to run whole, the launch cell picks the blocks that do the work."""
+    side = spread(0, 599, 7)
+    small = launch_at(side[:, None], side, (600, 600))
+    chosen, everything = run(small, "cpu"), run(replace(small, blocks=None), "cpu")
+    return np.array_equal(chosen.outputs[0], everything.outputs[0])
