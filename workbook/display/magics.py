@@ -1,6 +1,7 @@
 """The three kinds of cell: %%kernel NAME, %%cpp NAME and %%isolated."""
 
 import functools
+import importlib.metadata
 import keyword
 import re
 from collections.abc import Callable
@@ -14,6 +15,9 @@ from workbook.engine.errors import InputError
 from workbook.engine.isolated import run_isolated
 
 Namespace = dict[str, Any]
+
+# TVM prints a backtrace as it dies, whose paths and addresses differ from run to run.
+TVM_FRAME = re.compile(r'^  File ".*", line \d+, in .*\n?', re.M)
 
 
 def kernel(namespace: Namespace, line: str, cell: str) -> None:
@@ -37,12 +41,17 @@ def isolated(namespace: Namespace, line: str, cell: str) -> Text:
         raise InputError(f"%%isolated takes only --needs and one of {', '.join(needs.NEEDS)}.")
     if options[1] and (reason := needs.missing(options[1])):
         return show(reason)
-    outcome = run_isolated(_numbered_as_shown(cell), namespace)
-    lines = outcome.output.rstrip().splitlines()
+    is_tvm = options[1] == "tvm"
+    # TVM loads torch whenever it can, which doubles the cell's time and memory.
+    hidden = ("torch",) if is_tvm and "torch" not in cell else ()
+    outcome = run_isolated(_numbered_as_shown(cell), namespace, hidden)
+    output = TVM_FRAME.sub("", outcome.output) if is_tvm and outcome.crash else outcome.output
+    lines = output.rstrip().splitlines()
     if outcome.crash:
         lines.append(f"✗ {outcome.crash.reason}")
     ending = "died" if outcome.crash else "raised an exception" if outcome.raised else "ended normally"
-    return show("\n".join(lines) or "(no output)", f"CPU, in a child process that {ending}")
+    where = f"upstream, {_tvm_release()}" if is_tvm else "CPU"
+    return show("\n".join(lines) or "(no output)", f"{where}, in a child process that {ending}")
 
 
 MAGICS: dict[str, Callable[[Namespace, str, str], Text | None]] = {
@@ -54,6 +63,13 @@ def register(shell: Any) -> None:
     for name, magic in MAGICS.items():
         bound = functools.update_wrapper(functools.partial(magic, shell.user_ns), magic)
         shell.register_magic_function(bound, "cell", name)
+
+
+def _tvm_release() -> str:
+    try:
+        return f"apache-tvm {importlib.metadata.version('apache-tvm')}"
+    except importlib.metadata.PackageNotFoundError:  # built from source
+        return "TVM"
 
 
 def _numbered_as_shown(cell: str) -> str:

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import importlib
 import pickle
+import sys
 import traceback
 from dataclasses import dataclass
 from types import ModuleType
@@ -25,8 +26,11 @@ class Outcome:
     raised: bool = False
 
 
-def run_isolated(source: str, namespace: dict[str, Any]) -> Outcome:
-    """The child gets copies of the compiled cells, modules and plain data that `source` names."""
+def run_isolated(source: str, namespace: dict[str, Any], hidden: tuple[str, ...] = ()) -> Outcome:
+    """The child gets copies of the compiled cells, modules and plain data that `source` names.
+
+    To the child, the packages in `hidden` seem not to be installed.
+    """
     try:
         names = {node.id for node in ast.walk(ast.parse(source, FILENAME)) if isinstance(node, ast.Name)}
     except SyntaxError as error:
@@ -41,7 +45,7 @@ def run_isolated(source: str, namespace: dict[str, Any]) -> Outcome:
     worker = Worker(keep_warm=False)
     try:
         raised = worker.call(
-            _execute, source, modules, values, cpu_seconds=CPU_SECONDS, memory_bytes=MEMORY_BYTES
+            _execute, source, modules, values, hidden, cpu_seconds=CPU_SECONDS, memory_bytes=MEMORY_BYTES
         )
         return Outcome(worker.output, raised=raised)
     except Crash as crash:
@@ -50,8 +54,9 @@ def run_isolated(source: str, namespace: dict[str, Any]) -> Outcome:
         worker.stop()
 
 
-def _execute(source: str, modules: dict[str, str], values: dict[str, bytes]) -> bool:
+def _execute(source: str, modules: dict[str, str], values: dict[str, bytes], hidden: tuple[str, ...]) -> bool:
     host.in_isolated_cell = True
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     namespace: dict[str, Any] = {name: importlib.import_module(module) for name, module in modules.items()}
     for name, value in values.items():
         with contextlib.suppress(Exception):
