@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from workbook.engine.errors import InputError, WorkbookError
 
+SKIPPED = "Skipped: this cell needs"
 NEEDS = {"cuda": "an NVIDIA GPU", "mac": "a Mac with Apple silicon", "tvm": "the apache-tvm package"}
 
 
@@ -19,7 +20,7 @@ def missing(need: str) -> str | None:
         return None
     if need in os.environ.get("WORKBOOK_REQUIRE", "").replace(",", " ").split():
         raise WorkbookError(f"WORKBOOK_REQUIRE lists {need}, but this machine lacks {NEEDS[need]}.")
-    return f"Skipped: this cell needs {NEEDS[need]}."
+    return f"{SKIPPED} {NEEDS[need]}."
 
 
 def missing_for(tags: Iterable[str]) -> str | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import pytest
 
-from workbook.needs import missing_for
+from workbook.needs import SKIPPED, missing_for
 
 
 def pytest_collectstart(collector: Any) -> None:
@@ -14,5 +14,10 @@ def pytest_collectstart(collector: Any) -> None:
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if (cell := getattr(item, "cell", None)) and (reason := missing_for(cell.metadata.get("tags", []))):
+    cell = getattr(item, "cell", None)
+    if cell is None:
+        return
+    if reason := missing_for(cell.metadata.get("tags", [])):
         pytest.skip(reason)
+    if any(output.get("data", {}).get("text/plain", "").startswith(SKIPPED) for output in cell.outputs):
+        pytest.skip("This cell was skipped when it was saved, so there is nothing to compare it with.")

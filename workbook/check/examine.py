@@ -30,6 +30,8 @@ class Examiner:
         self.tracer = tracer
         self.steps = self.blocks_run = 0
         self.left_threads_out = False
+        self.is_rough = False  # the latest size was too slow to find where its work ends
+        self.longest_thread: dict[int, int] = {}  # in steps, by size
         self._capped_from = math.inf
         self._reported = time.monotonic()
 
@@ -38,10 +40,13 @@ class Examiner:
         self.tracer.prepare(launch)
         self._effort, self._whole_blocks_fit = effort, True
         self._cap = SMALL_CAP if n >= self._capped_from or self.steps > TOTAL_STEPS else STEP_CAP
-        self._last_thread = launch.block_threads - 1
+        # The first and the last thread, and the one that a strided loop would give element n - 1.
+        self._few_threads = {0, launch.block_threads - 1, (n - 1) % launch.block_threads}
         last = launch.block_count - 1
         probes = [self._block(block) for block in dict.fromkeys([last, 0])]
-        is_light = max(probe.steps for probe in probes) <= 2 * effort.one_thread or self._whole_blocks_fit
+        self.longest_thread[n] = max(probe.thread_steps for probe in probes)
+        is_light = self._whole_blocks_fit or self.longest_thread[n] <= effort.one_thread
+        self.is_rough = not is_light and launch.block_count * launch.block_threads > len(self._few_threads)
         if is_light and not any(_has_fault(probe) for probe in probes):
             corners = itertools.product(*({0, size - 1} for size in launch.grid))
             others = {_number(corner, launch.grid) for corner in corners}
@@ -61,8 +66,8 @@ class Examiner:
             if not whole.capped:
                 return whole
             self._whole_blocks_fit = False
-        self.left_threads_out |= self._last_thread > 1
-        some = self._probe(block, {0, self._last_thread, *more_threads}, self._cap)
+        self.left_threads_out |= len(self._few_threads) < self.tracer.launch.block_threads
+        some = self._probe(block, self._few_threads | set(more_threads), self._cap)
         if some.capped:
             self._cap = SMALL_CAP
         elif some.finding and some.has_waited:  # it may come from what the absent threads did not write

@@ -14,7 +14,7 @@ USES = {
     "overflow": "overflows",
 }
 WIDEN = "Cast one operand to int64_t before the operation, not its result afterwards."
-WIDEN_COUNTER = "Declare the counter as int64_t: its last step goes past the loop's bound."
+ARITHMETIC = ("signed-overflow", "unsigned-wrap", "narrowing")
 ADVICE = {
     "signed-overflow": (WIDEN, "01_triu_overflow"),
     "unsigned-wrap": (WIDEN, "01_triu_overflow"),
@@ -53,21 +53,19 @@ class Finding:
         return self.kind in ADVICE
 
     @property
-    def repair(self) -> str:
-        is_step = re.search(r"\bfor\s*\(.*;.*;", self.source[: self.column]) or re.match(
-            r"\s*\w+ *\+= ", self.source
-        )
-        if is_step and self.kind in ("signed-overflow", "unsigned-wrap", "narrowing"):
-            return (
-                WIDEN_COUNTER if "for" in self.source else "Declare the variable that grows here as int64_t."
-            )
+    def advice(self) -> tuple[str, str]:
+        """A repair, and the lesson that explains it."""
+        if self.kind in ARITHMETIC and self.source[self.column - 1 :].startswith(("+=", "++")):
+            return "Declare the variable that grows here as int64_t.", "04_accessor_limit"
         if self.kind == "unsigned-wrap" and " = -" in self.what:
-            return "The result is negative: cast the operands to int64_t, and test for that."
-        return ADVICE[self.kind][0]
-
-    @property
-    def lesson(self) -> str:
-        return ADVICE[self.kind][1]
+            return "The result is negative: cast the operands to int64_t, and test for that.", "00_start_here"
+        if self.kind in ARITHMETIC and re.search(r"signed 64-bit|in 64 bits", self.what):
+            return "Even 64 bits are too few: divide first, or test before you multiply.", "06_mesh_overflow"
+        if self.kind == "launch-limit" and "grid.x" in self.what:
+            return "Cap the grid and let each block stride, or refuse such sizes.", "04_accessor_limit"
+        if self.kind == "launch-limit" and "grid." not in self.what:
+            return "Give the block a fixed size, and let each thread loop.", "04_accessor_limit"
+        return ADVICE[self.kind]
 
     def __str__(self) -> str:
         lines = []

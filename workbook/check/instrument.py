@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbook.check import ir
-from workbook.check.rewrite import FunctionRewriter, Module, size_of, slot_address
+from workbook.check.emitter import Module, size_of
+from workbook.check.hooks import FIRST_ARRAY_SLOT, slot_address
+from workbook.check.rewrite import rewrite_function
 from workbook.engine import cache, compiler
 from workbook.engine.code import Kernel
 from workbook.engine.errors import InputError
 
-FIRST_ARRAY_SLOT = 64  # as in wb/trace.h; the slots below it are the kernel's arguments
 ARRAY_LIMIT = 60
 EMIT_IR = ["-xc++", "-g", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-fdebug-compilation-dir=."]
 DEFINITION = re.compile(rf"^define [^\n]*?@({ir.NAME})\(.*?^}}", re.M | re.S)
@@ -40,9 +41,7 @@ def instrument(
     included = re.findall(r'#\s*include\s*[<"]([^">]+)', kernel.source)
     if folder and any(os.path.exists(folder / header) for header in included):
         return pickle.loads(build())  # the cache's key would miss a change to those files
-    rewriter = "".join(
-        Path(__file__).with_name(f"{m}.py").read_text() for m in ("instrument", "rewrite", "ir")
-    )
+    rewriter = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))).decode()
     return pickle.loads(cache.cached(f"{compiler.fingerprint()} {target} {rewriter} {unit}", build))
 
 
@@ -66,9 +65,7 @@ def _rewrite(text: str, kernel: Kernel) -> tuple[str, list[ir.Variable], list[st
         raise InputError(f"The kernel's body is not in {kernel.label}. Check the file that holds it.")
     parameters = debug.parameters(scopes[entry])
 
-    text = DEFINITION.sub(
-        lambda m: m[0] if m[1] in machinery else FunctionRewriter(module, m[0]).text(), text
-    )
+    text = DEFINITION.sub(lambda m: m[0] if m[1] in machinery else rewrite_function(module, m[0]), text)
     dropped = re.compile(r"!|\s*#dbg_|@wb_arrays = ")
     lines = [
         ir.without_metadata(re.sub(r"^declare !dbg !\d+", "declare", line))

@@ -49,6 +49,8 @@ def split(text: str) -> list[str]:
     parts, depth = [""], 0
     for character in text.strip().removesuffix(","):
         depth += (character in "([") - (character in ")]")
+        if depth < 0:
+            break
         if character == "," and depth == 0:
             parts.append("")
         else:

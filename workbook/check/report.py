@@ -15,6 +15,7 @@ class Report:
     tried: dict[int, Finding | None]
     blocks_run: int
     notes: list[str]
+    is_rough: bool
 
     @property
     def first_unchecked_n(self) -> int | None:
@@ -54,7 +55,12 @@ class Report:
             return " ".join([f"Tried {self.effort}: this is a search, not a proof.", *self.notes])
         lines = [str(self.finding)]
         if self.first_bad_n:
-            lines += [f"Repair: {self.finding.repair}", f"Lesson: {self.finding.lesson}"]
+            repair, lesson = self.finding.advice
+            lines += [f"Repair: {repair}", f"Lesson: {lesson}"]
+            if self.is_rough:
+                lines.append(
+                    "These blocks are too long to try every thread, so a slightly smaller n may break too."
+                )
             if unchecked := self.first_unchecked_n:
                 cause = self.tried[unchecked]
                 assert cause

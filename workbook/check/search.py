@@ -1,6 +1,5 @@
 """Search over n for the first size that breaks: climb, bisect, then probe below the answer."""
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,13 +12,14 @@ from workbook.check.report import Report
 from workbook.check.tracer import BUFFER_BYTES_LIMIT, Tracer, tracing
 from workbook.engine import device
 from workbook.engine.errors import InputError
-from workbook.engine.launch import Launch
+from workbook.engine.launch import Launch, cdiv
 
 DEFAULT_MAX_N = 2**34
 CPU_SECONDS = 30.0  # for one run of one block, which the step cap keeps far shorter
 # A fault that needs n to be a multiple of something shows again one of these below.
 PERIODS = sorted({*range(2, 9), 10, 12, 100, 1000, 10_000, *(2**power for power in range(4, 34))})
 STEPS_FOR_PERIODS = 2**26
+TOO_BIG = f"a buffer is over {BUFFER_BYTES_LIMIT >> 50} PiB"
 
 
 def check(plan: Plan, max_n: int = DEFAULT_MAX_N, folder: Path | None = None) -> Report:
@@ -47,35 +47,38 @@ class Search:
         # Where launches stop being possible is known without a run, so the dear part ends just below it.
         wall = self._first(self._cannot_run, self.max_n)
         top = wall - 1 if wall else self.max_n
-        bad = self._first(self._breaks, top)
-        while True:
-            while bad and (lower := self._recurs_below(bad)):
-                bad = lower
-            last_good = bad - 1 if bad else top
-            self.effort = THOROUGH
-            if not (last_good and self.examiner.left_threads_out and self._breaks(last_good)):
-                break
-            bad = self._narrow(self._breaks, 0, last_good)
-
+        bad = self._first_fault(top)
         notes = []
         if wall and not bad:
             if refused := self._refusal(wall, f"Nothing was found up to n = {top}. " * bool(top)):
                 bad, self.tried[wall] = wall, refused
             else:
-                notes.append(
-                    f"The search ends there, since a buffer would pass {BUFFER_BYTES_LIMIT >> 50} PiB."
-                )
+                notes.append(f"The search ends there, since {TOO_BIG} beyond it.")
         if not self.tried:
-            raise self.skipped.get(1) or InputError(
-                f"A buffer is over {BUFFER_BYTES_LIMIT >> 50} PiB at n = 1."
-            )
+            raise self.skipped.get(1) or InputError(f"At n = 1 {TOO_BIG}.")
         if self.skipped:
-            notes.append(
-                f"Skipped {len(self.skipped)} sizes with no launch, such as n = {min(self.skipped)}."
-            )
+            notes.append(f"Sizes with nothing to launch, such as n = {min(self.skipped)}, were skipped.")
         if self.examiner.left_threads_out:
             notes.append("Long blocks ran with only some of their threads.")
-        return Report(bad, top, dict(sorted(self.tried.items())), self.examiner.blocks_run, notes)
+        below = [finding for n, finding in self.tried.items() if bad and n < bad]
+        if below and all(below):  # no size finished, so none can be called the first to break
+            bad = None
+        tried = dict(sorted(self.tried.items()))
+        return Report(bad, top, tried, self.examiner.blocks_run, notes, self.examiner.is_rough)
+
+    def _first_fault(self, top: int) -> int | None:
+        bad = self._first(self._breaks, top)
+        while True:
+            while bad and (lower := self._recurs_below(bad)):
+                bad = lower
+            # If threads were left out, try harder at the last good size, and go on down if that breaks.
+            last_good, self.effort = bad - 1 if bad else top, THOROUGH
+            is_affordable = self.examiner.longest_thread.get(last_good, 0) <= THOROUGH.one_thread
+            if not (
+                last_good and self.examiner.left_threads_out and is_affordable and self._breaks(last_good)
+            ):
+                return bad
+            bad = self._narrow(self._breaks, 0, last_good)
 
     def _launch(self, n: int) -> Launch | None:
         """None at a size too small to launch, where `n // 4` blocks or `n - 2` elements make no sense."""
@@ -118,23 +121,32 @@ class Search:
         rungs |= {2**k for k in range(65)} | {4**k + 1 for k in range(33)}
         good = 0
         for n in sorted(rung for rung in rungs if 1 <= rung <= top):
+            if n < min(3 * good, top) and self.examiner.longest_thread.get(good, 0) > QUICK.one_thread:
+                continue  # slow sizes get fewer rungs
             if test(n):
                 return self._narrow(test, good, n)
             good = n
         return None
 
-    @staticmethod
-    def _narrow(test: Callable[[int], bool], good: int, bad: int, stride: int = 1) -> int:
+    def _narrow(self, test: Callable[[int], bool], good: int, bad: int, stride: int = 1) -> int:
         """Bisect the sizes above `good` that are whole strides below `bad`."""
-        sizes = range(bad, good, -stride)
-        count = (bad - good + stride - 1) // stride
-        # Limits are powers of two, like the rungs, so the answer is often near the top.
-        near = math.isqrt(count)
-        low, high = (near, count) if near < count and test(sizes[near]) else (0, near)
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if test(sizes[middle]) else (low, middle)
-        return sizes[low]
+        guess, reach = self._guess(good, bad) if stride == 1 else None, 1
+        while bad - good > stride:
+            n = bad - cdiv(bad - good, stride) // 2 * stride
+            if guess is not None and reach < bad - good:
+                n = min(max(guess, good + 1), bad - 1)
+            good, bad = (good, n) if test(n) else (n, bad)
+            if guess is not None:  # feel outwards from the guess until the answer is hemmed in
+                guess = n - reach if n == bad else n + reach
+                guess, reach = guess if good < guess < bad else None, reach * 16
+        return bad
+
+    def _guess(self, good: int, bad: int) -> int | None:
+        """Where a long loop first gets as far as it had got when it broke. It saves many slow runs."""
+        steps = self.examiner.longest_thread
+        if steps.get(good, 0) < QUICK.one_thread or steps.get(bad, 0) < steps[good] // 2:
+            return None
+        return good * steps[bad] // steps[good]
 
     def _recurs_below(self, bad: int) -> int | None:
         budget = self.examiner.steps + STEPS_FOR_PERIODS

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbook.check.finding import USES, Finding, describe_origin
-from workbook.check.instrument import FIRST_ARRAY_SLOT, Instrumented
-from workbook.check.rewrite import EVENTS, HIGH, OPS, SIGNED, UNSIGNED, slot_address
+from workbook.check.hooks import EVENTS, FIRST_ARRAY_SLOT, HIGH, OPS, SIGNED, UNSIGNED, slot_address
+from workbook.check.instrument import Instrumented
 from workbook.engine import child, cpu, dtypes, memory, signature
 from workbook.engine.code import Kernel
 from workbook.engine.errors import CompileError, InputError
@@ -19,7 +19,7 @@ from workbook.engine.signature import Parameter
 
 SILENCER = re.compile(r"(//|/\*).*\bworkbook:\s*ignore\b", re.I)
 BUFFER_BYTES_LIMIT = 2**54  # half of a slot
-STEP_CAP = 2**29  # loop turns and memory accesses, for one run of one block
+STEP_CAP = 2**30  # loop turns and memory accesses, for one run of one block
 UNSUPPORTED = {"inline_ptx": "inline PTX (asm)", "nested_launch": "launching a kernel from a kernel"}
 UNFINISHED = {
     "step_cap": "A block hit the step cap here: the loop is endless, or too long to follow.",
@@ -32,7 +32,7 @@ class NativeFinding(ctypes.Structure):
     _fields_ = (
         *(("a_low", c_uint64), ("a_high", c_int64), ("b_low", c_uint64), ("b_high", c_int64)),
         *((name, c_int64) for name in ("op", "bits", "got", "origin_place", "event", "place", "thread")),
-        *((name, c_int64) for name in ("slot", "offset", "size", "steps", "has_waited")),
+        *((name, c_int64) for name in ("slot", "offset", "size", "steps", "has_waited", "thread_steps")),
     )
 
 
@@ -51,6 +51,7 @@ class NativeTrace(ctypes.Structure):
 class Probe:
     finding: Finding | None
     steps: int
+    thread_steps: int
     capped: bool
     has_waited: bool  # a barrier was passed, so threads that were left out may have mattered
 
@@ -117,7 +118,9 @@ class Tracer:
                 chosen[thread] = True
         raw = self._trace(self._native, block, chosen, cap).contents
         finding = self._interpret(raw, block) if raw.event else None
-        return Probe(finding, raw.steps, EVENTS[raw.event] == "step_cap", bool(raw.has_waited))
+        return Probe(
+            finding, raw.steps, raw.thread_steps, EVENTS[raw.event] == "step_cap", bool(raw.has_waited)
+        )
 
     def _interpret(self, raw: NativeFinding, block: int) -> Finding:
         event, place = EVENTS[raw.event], raw.place

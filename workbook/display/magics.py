@@ -15,6 +15,7 @@ from workbook.engine.errors import InputError
 from workbook.engine.isolated import run_isolated
 
 Namespace = dict[str, Any]
+UPSTREAM = {"tvm": "apache-tvm", "mac": "torch"}  # the library that a cell with each need calls
 
 # TVM prints a backtrace as it dies, whose paths and addresses differ from run to run.
 TVM_FRAME = re.compile(r'^  File ".*", line \d+, in .*\n?', re.M)
@@ -50,7 +51,7 @@ def isolated(namespace: Namespace, line: str, cell: str) -> Text:
     if outcome.crash:
         lines.append(f"✗ {outcome.crash.reason}")
     ending = "died" if outcome.crash else "raised an exception" if outcome.raised else "ended normally"
-    where = f"upstream, {_tvm_release()}" if is_tvm else "CPU"
+    where = f"upstream, {_release(UPSTREAM[options[1]])}" if options[1] in UPSTREAM else "CPU"
     return show("\n".join(lines) or "(no output)", f"{where}, in a child process that {ending}")
 
 
@@ -65,11 +66,11 @@ def register(shell: Any) -> None:
         shell.register_magic_function(bound, "cell", name)
 
 
-def _tvm_release() -> str:
+def _release(package: str) -> str:
     try:
-        return f"apache-tvm {importlib.metadata.version('apache-tvm')}"
+        return f"{package} {importlib.metadata.version(package)}"
     except importlib.metadata.PackageNotFoundError:  # built from source
-        return "TVM"
+        return package
 
 
 def _numbered_as_shown(cell: str) -> str:

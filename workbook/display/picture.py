@@ -81,7 +81,8 @@ class Picture:
         ink, paper = BANNERS[self.right]
         headline = MARKS[self.right] + verdict
         self.box(0, 0, WIDTH, 36, paper)
-        self.text(12, 18, headline, size=max(11, min(18, 1330 // len(headline))), colour=ink, bold=True)
+        fitting = int(18 * (WIDTH - 30) * SCALE / max(1, _font(18, True, False).getlength(headline)))
+        self.text(12, 18, headline, size=max(11, min(18, fitting)), colour=ink, bold=True)
         self.text(WIDTH - 10, height - 12, where, size=13, colour=GREY, align="right")
 
     def __repr__(self) -> str:

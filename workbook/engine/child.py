@@ -62,6 +62,7 @@ def serve(descriptor: int) -> None:
             job, args, _cpu_seconds = _connection.recv()
         except EOFError:
             return
+        _connection.send(("started", None))
         # SIGPROF ends an endless loop. It counts processor time, so a busy machine does not set it off.
         signal.setitimer(signal.ITIMER_PROF, _cpu_seconds)
         try:

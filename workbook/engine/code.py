@@ -22,7 +22,7 @@ class Code:
         """A copy with `new` in place of `old`, which must be there."""
         if old not in self.source:
             raise InputError(f"{self.label} no longer has the text {old!r}, so it cannot be replaced.")
-        return type(self)(self.source.replace(old, new), f"{self.label} edited")
+        return type(self)(self.source.replace(old, new), f"{self.label.removesuffix(' edited')} edited")
 
 
 class Kernel(Code):

@@ -27,8 +27,9 @@ def encode(values: Any, dtype: str) -> np.ndarray:
     """Turn numbers into stored elements, refusing any that an integer type would change."""
     # As objects, Python's integers stay exact whatever their size.
     given = np.asarray(values) if isinstance(values, np.ndarray) else np.array(values, dtype=object)
-    if given.dtype.kind in "US" or (given.dtype == object and not all(map(_is_number, given.flat))):
-        raise InputError(f"{values!r:.60} is not a number, so it cannot be {dtype}.")
+    for value in given.flat if given.dtype.kind in "OUS" else ():
+        if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
+            raise InputError(f"{value!r:.60} is not a number, so it cannot be {dtype}.")
     if dtype in FLOATS:
         with np.errstate(over="ignore"):
             stored = given.astype("float32" if dtype == "bfloat16" else dtype)
@@ -39,17 +40,13 @@ def encode(values: Any, dtype: str) -> np.ndarray:
             raise InputError(f"{extreme} does not fit {dtype}, which holds {low} to {high}.")
     stored = given.astype(dtype)
     if not np.array_equal(stored, given):
-        raise InputError(f"{values!r:.60} is not whole, so it cannot be {dtype}.")
+        raise InputError(f"{given[stored != given].flat[0]} is not whole, so it cannot be {dtype}.")
     return stored
 
 
 def decode(stored: np.ndarray, dtype: str) -> np.ndarray:
     """Turn stored elements into numbers. bfloat16 comes back as float32."""
     return (stored.astype("uint32") << 16).view("float32") if dtype == "bfloat16" else stored
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating | np.bool_)
 
 
 def _round_to_bfloat16(floats: np.ndarray) -> np.ndarray:

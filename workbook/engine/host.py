@@ -71,7 +71,7 @@ def _call(code: HostCode, name: str, *args: Any) -> Any:
 def _pack(name: str, position: int, parameter: Parameter, arg: Any) -> int | bytes:
     """A number's bits, or the bytes that a pointer points to."""
     if not parameter.is_pointer:
-        return signature.scalar_bits(name, position, parameter, arg)
+        return signature.scalar_bits(name, position, parameter, [arg])[0]
     if parameter.dtype == "char" and isinstance(arg, str):
         return arg.encode() + b"\0"
     if not isinstance(arg, list | tuple | range | np.ndarray) or parameter.dtype not in dtypes.NAMES:

@@ -76,15 +76,15 @@ def check_kinds(name: str, parameters: list[Parameter], args: Sequence[Any]) -> 
             raise InputError(f"{start}, but the buffer holds {arg.dtype}.")
 
 
-def scalar_bits(name: str, position: int, parameter: Parameter, value: Any) -> int:
-    """A number as the bits of its parameter."""
+def scalar_bits(name: str, position: int, parameter: Parameter, values: Sequence[Any]) -> list[int]:
+    """Each number as the bits of the parameter."""
     try:
-        stored = dtypes.encode(value, parameter.scalar_dtype)
-        if stored.ndim:
+        stored = dtypes.encode(list(values), parameter.scalar_dtype)
+        if stored.ndim != 1:
             raise InputError("one number is needed, not several.")
     except InputError as error:
         raise InputError(f"Argument {position} of {name}: {error}") from None
-    return int.from_bytes(stored.tobytes(), "little")
+    return stored.view(f"u{stored.itemsize}").tolist()
 
 
 def pack(launch: Launch, parameters: list[Parameter], address: Callable[[Buffer], int]) -> list[list[int]]:
@@ -98,9 +98,9 @@ def pack(launch: Launch, parameters: list[Parameter], address: Callable[[Buffer]
     columns = []
     for position, (parameter, arg) in enumerate(zip(parameters, launch.args, strict=True), 1):
         if isinstance(arg, Each):
-            columns.append([scalar_bits(name, position, parameter, value) for value in arg.values])
+            columns.append(scalar_bits(name, position, parameter, arg.values))
         elif not parameter.is_pointer:
-            columns.append([scalar_bits(name, position, parameter, arg)] * rounds)
+            columns.append(scalar_bits(name, position, parameter, [arg]) * rounds)
         else:
             pointer = arg.at(0) if isinstance(arg, Buffer) else arg
             columns.append([0 if pointer is None else address(pointer.buffer) + pointer.byte] * rounds)

@@ -65,10 +65,8 @@ class Worker:
         """Run `job(*args)` in the worker. `progress` is called often, and may raise to stop the job."""
         cpu_seconds = cpu_seconds or CPU_SECONDS
         with self._lock:
-            if self._process is None or self._process.poll() is not None:
-                self._start()
             try:
-                self._connection.send((job, args, cpu_seconds))
+                self._hand_over((job, args, cpu_seconds))
                 kind, value = self._wait(progress, memory_bytes)
             except (EOFError, ConnectionError):
                 crash = self._post_mortem(cpu_seconds)
@@ -121,6 +119,17 @@ class Worker:
             start_new_session=True,
         )
         atexit.register(self.stop)
+
+    def _hand_over(self, request: tuple[Any, ...]) -> None:
+        """A worker that was killed while idle is no fault of this job, so the job just goes to a new one."""
+        if self._process is not None:
+            with contextlib.suppress(EOFError, ConnectionError):
+                self._connection.send(request)
+                self._connection.recv()
+                return
+        self._start()
+        self._connection.send(request)
+        self._connection.recv()
 
     def _replace(self) -> None:
         self.stop()

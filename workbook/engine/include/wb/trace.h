@@ -28,9 +28,11 @@ struct Trace {
 
 static const Trace* traced;
 static const bool* chosen_threads;
+static int64_t steps_before_thread;
 
 template <auto Kernel> void traced_thread() {
     if (chosen_threads && !chosen_threads[thread_rank()]) return;
+    steps_before_thread = steps;
     memcpy(wb_argument_tags, traced->tags, traced->argument_count * sizeof(Tag));
     wb::call(Kernel, launch->args);
 }
@@ -54,7 +56,7 @@ template <auto Kernel> const Finding* trace_block(const Trace* trace, int64_t bl
     reset_memory();
     begin(&trace->launch);
     run_block<traced_thread<Kernel>>(block);
-    finding.steps = steps, finding.has_waited = has_waited;
+    finding.steps = steps, finding.thread_steps = steps - steps_before_thread, finding.has_waited = has_waited;
     return &finding;
 }
 

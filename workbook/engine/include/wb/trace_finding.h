@@ -36,6 +36,7 @@ struct Finding {
     int64_t event;
     Place place;  // where the event happened
     int64_t thread, slot, offset, size, steps, has_waited;
+    int64_t thread_steps;  // since the latest thread started
 };
 
 static Finding finding;

@@ -69,6 +69,8 @@ WB_SLOW char* read(uint64_t address, uint64_t size, Place place) {
     const Slot& slot = slots[address >> 56];
     if (!admit(address, size, place)) return scratch;
     if (slot.backing) return slot.backing + offset_of(address);
+    if (slot.fill == constant && address % 8 + size <= 8 && !holds(line_for(address), address))
+        return (char*)&slot.pattern + address % 8;
     char* out = scratch;
     for (uint64_t at = address & ~7ull; at < address + size && out < scratch + sizeof scratch; at += 8, out += 8) {
         const Line& line = line_for(at);

@@ -1,0 +1,4 @@
+__global__ void ring_fill(float* ring, unsigned long long capacity) {
+    const unsigned long long position = blockIdx.x * blockDim.x + threadIdx.x;
+    ring[position % capacity] = 1.0f;
+}

@@ -1,0 +1,9 @@
+__global__ void round_size_path(float* matrix, int side) {
+    const int row = blockIdx.x;
+    if (threadIdx.x != 0) return;
+    if (side % 1000 == 0) {
+        matrix[1ll * row * side] = 1.0f;
+    } else {
+        matrix[static_cast<long long>(row) * side] = 1.0f;
+    }
+}

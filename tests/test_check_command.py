@@ -1,0 +1,148 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from workbook import cli
+
+SCALE = """__global__ void scale(float* x, long long count) {
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count) x[i] *= 2;
+}
+"""
+LAUNCH = ("--grid", "cdiv(n, 256)", "--block", "256", "--args", "float32[n], n")
+
+
+@pytest.fixture
+def check(tmp_path, capsys):
+    def run(source, *options, name="scale.cu"):
+        path = tmp_path / name
+        path.write_bytes(source if isinstance(source, bytes) else source.encode())
+        code = cli.main(["check", str(path), *LAUNCH, "--json", *options])
+        report = json.loads(capsys.readouterr().out)
+        assert report.keys() == {"first_bad_n", "line", "kind", "message"}
+        return code, report
+
+    return run
+
+
+def test_the_report_for_people(tmp_path):
+    (tmp_path / "scale.cu").write_text(SCALE)
+    command = [sys.executable, "-m", "workbook", "check", tmp_path / "scale.cu", *LAUNCH]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "")
+    for part in (
+        "The first bad n is 4294967297. The last good n is 4294967296.",
+        "line 2: unsigned i = blockIdx.x * blockDim.x + threadIdx.x;",
+        "16777216 * 256 = 4294967296",
+        "block (16777216, 0, 0), thread (0, 0, 0)",
+        "Repair: Cast one operand",
+        "Lesson: 01_triu_overflow",
+    ):
+        assert part in done.stdout
+
+
+def test_a_clean_report_says_what_was_tried(check):
+    code, report = check(SCALE, "--max-n", "2^32")
+    assert (code, report["first_bad_n"], report["line"], report["kind"]) == (0, None, None, None)
+    assert "1 to 4294967296" in report["message"] and "not a proof" in report["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("bom.cu", b"\xef\xbb\xbf" + SCALE.encode()),
+        ("crlf.cu", SCALE.replace("\n", "\r\n")),
+        ("cr.cu", SCALE.replace("\n", "\r")),
+        ("comments.cu", SCALE.replace("{\n", "{ // größer, 大きい, it's {\x0c\u2028\n")),
+        ("latin.cu", SCALE.replace("{\n", "{ // größer\n").encode("latin-1")),
+        ("tabs.cu", SCALE.replace("    ", "\t").rstrip()),
+        ('my "é" kernel\\ $(x).cu', SCALE),
+    ],
+)
+def test_files_as_people_save_them(check, name, content):
+    code, report = check(content, name=name)
+    assert (code, report["first_bad_n"], report["line"]) == (1, 2**32 + 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "told"),
+    [
+        (SCALE.replace("count) x", "cuont) x"), (), "line 3: error: use of undeclared identifier 'cuont'"),
+        (SCALE, ("--args", "float32[n]"), "takes 2 arguments, but got 1"),
+        (SCALE, ("--args", "n, n"), "needs a buffer"),
+        (SCALE, ("--args", "float32[n], float32[n]"), "needs a number"),
+        (SCALE, ("--args", "float64[n], n"), "holds float64"),
+        (SCALE, ("--args", "float32[n], 0.5"), "not whole"),
+        (SCALE, ("--args", "real[n], n"), "not a dtype"),
+        (SCALE, ("--args", "float32[-n], n"), "size must be"),
+        (SCALE, ("--args", "float32[9**9**9], n"), "above 2**64"),
+        (SCALE, ("--grid", "n / 256"), "// or cdiv"),
+        (SCALE, ("--grid", "open('x')"), "Cannot read"),
+        (SCALE, ("--grid", "1, 1, 1, 1"), "1 to 3 axes"),
+        (SCALE, ("--block", "0"), "empty"),
+        (SCALE, ("--max-n", "0"), "largest n"),
+        (SCALE, ("--max-n", "2**65"), "above 2**64"),
+        (SCALE, ("--kernel", "scael"), "It has scale"),
+        (SCALE, ("--kernel", "scale); int x("), "not a kernel's name"),
+        (SCALE, ("--colour",), "unknown arguments"),
+        (SCALE + SCALE.replace("scale", "other"), (), "scale, other: name the one"),
+        ("template <class T>\n" + SCALE, (), "name an instance"),
+        ("", (), "no __global__ function"),
+        (SCALE.encode("utf-16"), (), "save it as UTF-8"),
+        (SCALE + " " * 2**20, (), "limit of 1 MiB"),
+        ("#include <cub/cub.cuh>\n" + SCALE, (), "line 1: fatal error: 'cub/cub.cuh' file not found: this"),
+        (
+            SCALE.replace("x[i] *= 2", 'asm("exit;")'),
+            (),
+            "line 3: the CPU back end does not support inline PTX",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
+)
+def test_unusable_input(check, source, options, told):
+    code, report = check(source, *options)
+    assert (code, report["first_bad_n"], report["kind"]) == (2, None, "unusable")
+    assert told in report["message"]
+
+
+@pytest.mark.parametrize("name", ["missing.cu", "."])
+def test_no_such_file(tmp_path, capsys, name):
+    assert cli.main(["check", str(tmp_path / name), *LAUNCH]) == 2
+    assert str(tmp_path) in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("statement", "told"), [("for (;;) {}", "step cap"), ("x[0] = 1 / int(x[0]);", "divides by zero")]
+)
+def test_a_block_that_cannot_finish_is_never_clean(check, statement, told):
+    code, report = check(f"__global__ void stuck(float* x, int n) {{\n{statement}\n}}")
+    assert (code, report["first_bad_n"], report["line"], report["kind"]) == (3, None, 2, "unfinished")
+    assert told in report["message"]
+
+
+def test_a_comment_silences_its_line_only(check):
+    assert check(SCALE.replace("threadIdx.x;", "threadIdx.x;  // workbook: ignore"))[0] == 0
+    assert check(SCALE.replace("count) {", "count) {  // workbook: ignore"))[0] == 1
+
+
+def test_a_local_header_is_read_afresh(check, tmp_path):
+    source = '#include "index.cuh"\n' + SCALE.replace(
+        "unsigned i = blockIdx.x * blockDim.x + threadIdx.x", "auto i = me()"
+    )
+    header = "__device__ size_t me() { return blockIdx.x * blockDim.x + threadIdx.x; }"
+    (tmp_path / "index.cuh").write_text(header)
+    assert [check(source)[1][key] for key in ("first_bad_n", "line")] == [2**32 + 1, 3]
+    (tmp_path / "index.cuh").write_text(header.replace("return", "return 1ull *"))
+    assert check(source)[0] == 0
+
+
+def test_host_code_beside_the_kernel_is_left_alone(check):
+    host = """#include <iostream>
+#define CHECK(call) if ((call) != cudaSuccess) std::cerr << "}" << std::endl
+static void launch(float* x, int n) { scale<<<(n + 255) / 256, 256>>>(x, n); }
+void twice(float* x) { launch(x, 1); launch(x, 2); }
+int main() { float* x; CHECK(cudaMalloc(&x, 8)); twice(x); }
+"""
+    assert check(SCALE + host)[1]["first_bad_n"] == 2**32 + 1

@@ -1,0 +1,30 @@
+"""The numbers that Python shares with the hooks in wb/trace_*.h."""
+
+OPS = (
+    "add",
+    "sub",
+    "mul",
+    "shl",
+    "div",
+    "rem",
+    "shr",
+    "and",
+    "or",
+    "xor",
+    "narrow",
+    "sign",
+    "to_float",
+    "from_float",
+)
+EVENTS = (
+    *("nothing", "overflow", "address", "comparison", "stored", "divisor", "out_of_bounds", "assertion"),
+    *("step_cap", "zero_divisor", "null_pointer", "inline_ptx", "nested_launch"),
+)
+PLAIN, HIGH, SCRAMBLED = "0", "1", "2"
+SIGNED, UNSIGNED, QUIET, ROTATION = 1, 2, 4, 8
+
+FIRST_ARRAY_SLOT = 64  # the slots below it are the kernel's arguments
+
+
+def slot_address(slot: int) -> int:
+    return (slot << 56) + (1 << 55)
