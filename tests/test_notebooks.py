@@ -153,4 +153,4 @@ def test_removing_the_cast_fails_nbval(tmp_path):
     ]
     done = subprocess.run([*command, tmp_path / "undone.ipynb"], capture_output=True, text=True)
     assert done.returncode == 1, done.stdout
-    assert "row 42950 has 0 zeros" in done.stdout and "row 42950 has 42951 zeros" in done.stdout, done.stdout
+    assert "42950 has 0 zeros" in done.stdout and "42950 has 42951 zeros" in done.stdout, done.stdout

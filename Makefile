@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# This environment's Jupyter kernel, not one that the user has installed globally.
+export JUPYTER_PREFER_ENV_PATH := 1
+
+.PHONY: lab test test-browser lint notebooks handout bench browser
+
+lab: .venv/installed
+	$(BIN)/python -m jupyterlab notebooks/00_start_here.ipynb $(OPTIONS)
+
+test: .venv/installed
+	$(BIN)/python -m pytest --nbval tests notebooks $(OPTIONS)
+
+test-browser: browser
+	$(BIN)/python -m pytest tests/browser/test_lab.py $(OPTIONS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: .venv/installed
+	$(BIN)/python tools/regenerate.py
+
+handout: .venv/installed
+	$(BIN)/python tools/handout.py handout
+
+bench: browser
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# The system's Chromium if there is one, else Playwright's own.
+browser: .venv/installed-dev
+	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || $(BIN)/playwright install chromium
+
+.venv/installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -r requirements.txt
+	$(BIN)/python -m pip install --no-deps --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.txt
+	$(BIN)/python -m pip install -r requirements.txt -r requirements-dev.txt
+	touch $@

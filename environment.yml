@@ -1,0 +1,18 @@
+# From the root of a clone: micromamba create -f environment.yml
+name: overflow-workbook
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - ipywidgets>=8.1
+  - jupyterlab>=4.4
+  - matplotlib-base>=3.9
+  - nbval=0.11.0
+  - numpy>=2
+  - pillow
+  - psutil
+  - pytorch-cpu>=2.11
+  - pip
+  - pip:
+      # The package, and through it what conda-forge lacks: the compiler, NVRTC's bindings and TVM.
+      - --editable .[tvm]

@@ -1,0 +1,129 @@
+"""Run by `make test-browser`, which leaves its pictures in screenshots/."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.lab import PANEL, TIMEOUT_MS, jupyterlab
+from tests.cells import NOTEBOOKS, ROOT, Notebook, substitute
+
+SCREENSHOTS = ROOT / "screenshots"
+MARKUP = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=TIMEOUT_MS / 2)
+
+
+@pytest.fixture(scope="module")
+def open_notebook(tmp_path_factory):
+    with jupyterlab(tmp_path_factory.mktemp("lab")) as opener:
+        yield opener
+
+
+def shoot(tab, name):
+    tab.page.wait_for_timeout(400)
+    tab.page.screenshot(path=SCREENSHOTS / f"{name}.png")
+
+
+def changes_the_picture(explorer, action):
+    picture, verdict = explorer.locator("img.widget-image"), explorer.locator(".verdict")
+    address, text = picture.get_attribute("src"), verdict.text_content()
+    action()
+    expect(picture).not_to_have_attribute("src", address)
+    expect(verdict).not_to_have_text(text)
+
+
+def enter(explorer, text):
+    box = explorer.locator("input[type=text]").first
+    box.fill(text)
+    box.press("Enter")
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS[:-1], ids=lambda path: path.stem)
+def test_a_lesson(open_notebook, path):
+    with open_notebook(path.name) as tab:
+        expect(tab.cell("explore").locator(".jp-RenderedImage img")).to_be_visible()
+        shoot(tab, f"{path.stem}-unrun")
+        tab.run_all()
+        explorer = tab.cell("explore").locator(".workbook-explorer")
+        changes_the_picture(explorer, lambda: explorer.locator(".noUi-handle").first.press("ArrowRight"))
+        changes_the_picture(explorer, lambda: enter(explorer, "2^5+1"))
+        expect(explorer.locator("input[type=text]").first).to_have_value("33")
+        enter(explorer, MARKUP)
+        expect(explorer).to_contain_text(f"Cannot read '{MARKUP}'")
+        shoot(tab, f"{path.stem}-nonsense")
+        changes_the_picture(explorer, explorer.get_by_role("button").first.click)
+        expect(explorer).not_to_contain_text("Cannot read")
+
+        for theme in ("Dark", "Light"):
+            tab.command("apputils:change-theme", theme=f"JupyterLab {theme}")
+            expect(tab.page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {theme}")
+            expect(tab.page.locator("#jupyterlab-splash")).to_have_count(0)
+            for name in (name for name in Notebook(path.name[:2]).cells if name.startswith("explore")):
+                shown = tab.cell(name).locator(".workbook-explorer")
+                shown.evaluate("node => node.scrollIntoView({block: 'center'})")
+                expect(shown).to_be_in_viewport(ratio=0.99)
+                shoot(tab, f"{path.stem}-{name}-{theme.lower()}")
+
+
+def test_checking_your_own_kernel(open_notebook):
+    with open_notebook(NOTEBOOKS[-1].name) as tab:
+        tab.run_all()
+        picture = tab.cell("found").locator(".jp-RenderedImage img")
+        shoot(tab, "07-found")
+        before = picture.get_attribute("src")
+        tab.type_and_run("mine", substitute(Notebook("07").source("mine"), "int row", "unsigned row"))
+        tab.type_and_run("found", Notebook("07").source("found"))
+        expect(picture).not_to_have_attribute("src", before)
+        saved = tab.page.evaluate(f"{PANEL}.content.activeCell.model.outputs.toJSON()")
+        assert "The first bad n is 4294969." in saved[0]["data"]["text/plain"]
+
+
+def test_a_student_s_session(open_notebook):
+    book = Notebook("01")
+    with open_notebook(book.path.name) as tab:
+        tab.run_all()
+        explorer = tab.cell("explore").locator(".workbook-explorer")
+        changes_the_picture(explorer, lambda: enter(explorer, "2e5"))
+        if "GPU" not in explorer.locator(".verdict").text_content():
+            explorer.get_by_role("button", name="Run the whole grid").click()
+            expect(explorer.locator(".progress-bar")).not_to_have_css("width", "0px")
+            shoot(tab, "01-whole-grid")
+            explorer.get_by_role("button", name="Stop").click()
+            expect(explorer).to_contain_text("Stopped.")
+            changes_the_picture(explorer, lambda: enter(explorer, "3000"))
+            changes_the_picture(explorer, explorer.get_by_role("button", name="Run the whole grid").click)
+            expect(explorer.locator(".verdict")).to_contain_text("CPU, whole grid")
+
+        hint = tab.cell("hint-1")
+        expect(hint.locator("details p")).to_be_hidden()
+        hint.get_by_text("Hint", exact=True).last.click()
+        expect(hint.locator("details p")).to_be_visible()
+        expect(tab.cell("solution-1").locator("details pre")).to_be_hidden()
+
+        solution = book.source("solution-1")
+        tab.type_and_run("exercise-1", substitute(solution, "= 0;", f"= 0 // {MARKUP}"))
+        expect(tab.cell("exercise-1").locator(".jp-OutputArea")).to_contain_text("diagonal, line 4: error")
+        expect(tab.cell("exercise-1").locator(".jp-OutputArea")).to_contain_text(MARKUP)
+        shoot(tab, "01-compile-error")
+        for answer, told in (
+            (substitute(solution, "(int64_t)", ""), "✗ Wrong at n = 65537"),
+            (solution, "✓ Right"),
+        ):
+            tab.type_and_run("exercise-1", answer)
+            tab.type_and_run("check-1", book.source("check-1"))
+            expect(tab.cell("check-1").locator(".jp-OutputArea")).to_contain_text(told)
+            shoot(tab, f"01-exercise-{told.split()[1].lower()}")
+
+        tab.type_and_run("exercise-1", substitute(solution, "if (i < n)", "while (i < n)"))
+        tab.type_and_run("check-1", book.source("check-1"))
+        tab.page.wait_for_timeout(3000)
+        tab.command("notebook:interrupt-kernel")
+        expect(tab.cell("check-1").locator(".jp-OutputArea")).to_contain_text("Interrupted")
+        tab.type_and_run("exercise-1", solution)
+
+        tab.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
+        tab.wait_until_idle()
+        tab.run_all()
+        explorer = tab.cell("explore").locator(".workbook-explorer")
+        changes_the_picture(explorer, lambda: explorer.locator(".noUi-handle").first.press("ArrowRight"))
+        expect(explorer.locator(".verdict")).to_contain_text("n = 65537 is wrong")
+        tab.cell("trace")
+        shoot(tab, "01-trace")

@@ -1,0 +1,156 @@
+"""Nothing kills the notebook: each accident gets a message, and the next call works."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+import workbook as wb
+from workbook.engine import cache, device, worker
+from workbook.engine.code import Kernel
+from workbook.engine.worker import Worker
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
+
+RUN = """
+import workbook as wb
+from workbook.engine.code import Kernel
+kernel = Kernel("__global__ void k(int64_t* x, int64_t at) { x[at] = 7; }")
+def run(n): return wb.run(wb.Launch(kernel, 1, 1, [wb.Buffer("int64", n, watch=[n - 1]), n - 1], blocks=0)).outputs[0][0]
+"""
+
+
+def run(body, grid=1):
+    kernel = Kernel(f"__global__ void k(volatile int* x) {{ {body} }}")
+    return wb.run(wb.Launch(kernel, grid, 4, [wb.Buffer("int32", 4)])).outputs[0].tolist()
+
+
+def assert_next_call_works():
+    assert run("x[threadIdx.x] = threadIdx.x;") == [0, 1, 2, 3]
+
+
+def python(script, before="", **environment):
+    command = ["/bin/sh", "-c", f'{before} exec "$@"', "sh", sys.executable, "-c", script]
+    return subprocess.Popen(command, env={**os.environ, **environment}, stdout=subprocess.PIPE, text=True)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.mark.parametrize(
+    ("body", "told"),
+    [
+        (
+            "x[blockIdx.x * 4 + threadIdx.x] = 1;",
+            r"(?s)SIGSEGV.*outside its buffers.*block \(1, 0, 0\), thread \(0",
+        ),
+        ("x[-2147483647] = 1;", "outside its buffers"),
+        ("abort();", "SIGABRT"),
+        ("assert(threadIdx.x < 2);", r"(?s)SIGABRT.*threadIdx.x < 2"),
+        ("exit(3);", "exit code 3"),
+        ("while (x[0] == 0) {}", "endless loop"),
+        ("for (;;) {}", "endless loop"),
+        ('for (;;) printf("%999d", 1);', "endless loop"),
+    ],
+)
+def test_accidents(body, told, monkeypatch):
+    monkeypatch.setattr(worker, "CPU_SECONDS", 0.5)
+    with pytest.raises(wb.Crash, match=told):
+        run(body, grid=2)
+    monkeypatch.undo()
+    assert_next_call_works()
+
+
+def test_a_block_that_fills_memory_is_stopped(monkeypatch):
+    monkeypatch.setattr(device, "MEMORY_BYTES", 2**28)
+    kernel = Kernel("__global__ void k(char* x) { for (int64_t i = 0; i < 1ll << 33; i += 4096) x[i] = 1; }")
+    with pytest.raises(wb.Crash, match="of memory"):
+        wb.run(wb.Launch(kernel, 2, 1, [wb.Buffer("uint8", 2**33, watch=[])], blocks=0))
+    assert_next_call_works()
+
+
+def test_an_interrupt(monkeypatch):
+    def interrupt_soon(*args):
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        return wait(*args)
+
+    assert_next_call_works()
+    wait = Worker._wait
+    with monkeypatch.context() as patched, pytest.raises(wb.Crash, match="Interrupted"):
+        patched.setattr(Worker, "_wait", interrupt_soon)
+        run("while (x[0] == 0) {}")
+    assert_next_call_works()
+
+
+def test_a_killed_worker_is_replaced_without_a_word():
+    for _ in range(5):
+        os.kill(device.cpu_worker.call(os.getpid), signal.SIGKILL)
+        assert_next_call_works()
+
+
+def test_no_worker_outlives_a_killed_notebook():
+    # The job holds Python's lock and never returns, so the worker cannot notice anything by itself.
+    script = """
+from workbook.engine.worker import Worker
+busy, idle = Worker(), Worker()
+idle.call(int), busy.call(int)
+print(flush=True)
+busy.call(exec, "import itertools; sum(itertools.repeat(0))", cpu_seconds=300)
+"""
+    with python(script) as notebook:
+        notebook.stdout.readline()
+        children = psutil.Process(notebook.pid).children(recursive=True)
+        wait_for(lambda: any(child.cpu_times().user > 0.5 for child in children))
+        notebook.kill()
+    assert len(children) == 4
+    wait_for(lambda: all(map(is_gone, children)))
+
+
+def test_many_processes_share_a_cold_cache(tmp_path):
+    notebooks = [python(RUN + "print(run(9))", WORKBOOK_CACHE=str(tmp_path)) for _ in range(8)]
+    assert [notebook.communicate()[0] for notebook in notebooks] == ["7\n"] * 8
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-1] + b"?"])
+def test_a_damaged_cache_file_is_built_again(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("WORKBOOK_CACHE", str(tmp_path))
+    assert cache.cached("key", lambda: b"first") == cache.cached("key", lambda: b"other") == b"first"
+    [entry] = tmp_path.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert cache.cached("key", lambda: b"again") == cache.cached("key", lambda: b"other") == b"again"
+
+
+@pytest.mark.parametrize("variable", ["HOME", "WORKBOOK_CACHE"])
+def test_nowhere_to_write(tmp_path, variable):
+    blocked = tmp_path / "a file, so not even root can make a folder in it"
+    blocked.touch()
+    places = {"WORKBOOK_CACHE": "", "XDG_CACHE_HOME": "", variable: str(blocked)}
+    script = (
+        RUN + "from workbook.display.picture import Picture; Picture('a', True, 'b').png(); print(run(9))"
+    )
+    assert python(script, **places).communicate()[0] == "7\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS does not enforce this limit")
+def test_an_address_limit_is_named():
+    script = RUN + "try: run(5 * 10**9)\nexcept wb.WorkbookError as error: print(error)\nprint(run(9))"
+    told, result = python(script, "ulimit -v 8000000;").communicate()[0].splitlines()
+    assert "needs 40 GB" in told and "`ulimit -v` allows 8.19 GB" in told
+    assert result == "7"

@@ -1,0 +1,82 @@
+"""What a class gets: an installed package, copied notebooks, and handouts."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import venv
+
+import nbformat
+import pytest
+
+from tests.cells import NOTEBOOKS, ROOT, Notebook
+from workbook import cli
+
+
+def call(*command, cwd=None, **environment):
+    done = subprocess.run(command, cwd=cwd, env={**os.environ, **environment}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_package_runs_lesson_01_outside_the_checkout(tmp_path, source):
+    if source == "git" and not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    # The new environment borrows our dependencies, but not the package itself.
+    venv.create(tmp_path / "env")
+    python = tmp_path / "env/bin/python"
+    [site] = (tmp_path / "env").glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    alone = ("--no-deps", "--no-build-isolation", "--no-index")
+    requirement = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        call(python, "-m", "pip", "wheel", *alone, "-w", tmp_path, ROOT)
+        [requirement] = tmp_path.glob("*.whl")
+    call(python, "-m", "pip", "install", *alone, "--ignore-installed", requirement)
+
+    assert str(site) in call(python, "-c", "import workbook; print(workbook.__file__)", cwd=tmp_path)
+    call(tmp_path / "env/bin/workbook", "lab", "my class", "--copy-only", cwd=tmp_path)
+    folder = tmp_path / "my class"
+    assert sorted(path.name for path in folder.iterdir()) == [path.name for path in NOTEBOOKS]
+    command = (python, "-m", "pytest", "--nbval", "--nbval-current-env", NOTEBOOKS[1].name)
+    assert re.search(r"= \d\d passed in", call(*command, cwd=folder, WORKBOOK_CACHE=str(tmp_path / "cache")))
+
+
+def test_a_tagged_cell_is_skipped_with_no_conftest(tmp_path):
+    cell = nbformat.v4.new_code_cell("assert False", metadata={"tags": ["needs-cuda"]})
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "copy.ipynb")
+    command = (sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-rs")
+    # With only PYTHONPATH there is no entry point, and -p does its job.
+    options = ("-p", "workbook.pytest_plugin") if os.environ.get("PYTHONPATH") else ()
+    output = call(*command, *options, cwd=tmp_path, WORKBOOK_DEVICE="cpu")
+    assert "1 skipped" in output and "needs an NVIDIA GPU" in output
+
+
+def test_lab_never_overwrites_a_file(tmp_path, capsys):
+    mine = tmp_path / NOTEBOOKS[1].name
+    mine.write_text("my answers")
+    (tmp_path / NOTEBOOKS[2].name).symlink_to(tmp_path / "gone")
+    assert cli.main(["lab", str(tmp_path), "--copy-only"]) == 0
+    told = capsys.readouterr().out
+    assert mine.read_text() == "my answers" and not (tmp_path / "gone").exists()
+    assert f"kept   {mine} (it differs" in told and told.count("copied ") == len(NOTEBOOKS) - 2
+    assert cli.main(["lab", str(mine), "--copy-only"]) == 2
+    assert mine.read_text() == "my answers"
+
+
+def test_handouts_read_offline(tmp_path):
+    call(sys.executable, ROOT / "tools/handout.py", tmp_path)
+    for path in NOTEBOOKS:
+        book = Notebook(path.name[:2])
+        pictures = sum(
+            "image/png" in o.get("data", {}) for c in book.cells.values() for o in c.get("outputs", [])
+        )
+        exercises = sum(name.startswith("exercise-") for name in book.cells)
+        for folder, solutions in (("students", 0), ("with-solutions", exercises)):
+            page = (tmp_path / folder / f"{path.stem}.html").read_text()
+            assert page.count('src="data:image/png') == page.count("src=") == pictures
+            assert not re.search(r'<script|<link|url\(|\.ipynb"', page)
+            assert (page.count(">Hint<"), page.count(">Solution<")) == (exercises, solutions)
