@@ -204,7 +204,7 @@ def test_host_functions_take_and_give_back_values(capsys):
         template <class T> T twice(T x) { printf("hello"); return 2 * x; }""")
     out = np.zeros(2)
     assert code.halve("sizes", [1, -3], 2, out) is None and out.tolist() == [0.5, -1.5]
-    with pytest.raises(RuntimeError, match="^größe is empty$"):
+    with pytest.raises(RuntimeError, match=r"^größe is empty$"):
         code.halve("größe", [], 0, out)
     assert code["twice<uint64_t>"](2**63 - 1) == 2**64 - 2
     assert capsys.readouterr().out == "hello"

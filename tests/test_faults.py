@@ -22,7 +22,9 @@ RUN = """
 import workbook as wb
 from workbook.engine.code import Kernel
 kernel = Kernel("__global__ void k(int64_t* x, int64_t at) { x[at] = 7; }")
-def run(n): return wb.run(wb.Launch(kernel, 1, 1, [wb.Buffer("int64", n, watch=[n - 1]), n - 1], blocks=0)).outputs[0][0]
+def run(n):
+    args = [wb.Buffer("int64", n, watch=[n - 1]), n - 1]
+    return wb.run(wb.Launch(kernel, 1, 1, args, blocks=0)).outputs[0][0]
 """
 
 
@@ -66,6 +68,7 @@ def is_gone(process):
         ("exit(3);", "exit code 3"),
         ("while (x[0] == 0) {}", "endless loop"),
         ("for (;;) {}", "endless loop"),
+        ("while (threadIdx.x < 4) {}", "endless loop"),
         ('for (;;) printf("%999d", 1);', "endless loop"),
     ],
 )

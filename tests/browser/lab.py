@@ -14,7 +14,7 @@ import urllib.request
 from playwright.sync_api import sync_playwright
 
 SCREEN = {"width": 1280, "height": 720}
-TIMEOUT_MS = 120_000
+TIMEOUT_MS = 60_000
 PANEL = "jupyterapp.shell.currentWidget"
 QUIET = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -91,7 +91,7 @@ class Tab:
     def run_all(self):
         self.page.evaluate(f"{PANEL}.content.widgets.forEach(cell => cell.model.clearExecution?.())")
         self.page.get_by_role("menuitem", name="Run", exact=True).click()
-        self.page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        self.page.locator('.lm-Menu-item[data-command="runmenu:run-all"]').click()
         code = f"{PANEL}.content.widgets.map(cell => cell.model).filter(model => model.type == 'code')"
         errors = f"{code}.flatMap(model => model.outputs.toJSON()).filter(out => out.output_type == 'error')"
         self.page.wait_for_function(f"{code}.every(model => model.executionCount) || {errors}.length")

@@ -12,7 +12,10 @@ from workbook.engine.launch import cdiv
 
 LARGEST = 2**64
 LENGTH_LIMIT = 400
-ALLOWED = "integers, + - * // % **, brackets, cdiv, min and max"
+ALLOWED = {  # by the variable's name
+    "n": "use n, integers, + - * // % **, brackets, cdiv, min and max",
+    None: "type a whole number, such as 100,000 or 1e5 or 2**31-1",
+}
 
 Formula = Callable[[int], int]
 
@@ -54,7 +57,7 @@ def formula(text: str, variable: str | None = "n") -> Formula:
     except InputError as error:
         raise InputError(f"Cannot read {text!r}: {error}.") from None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise InputError(f"Cannot read {text!r}: use {ALLOWED}.") from None
+        raise InputError(f"Cannot read {text!r}: {ALLOWED[variable]}.") from None
 
     def value_at(n: int) -> int:
         where = f" at n = {n}" if re.search(r"\bn\b", text) else ""
@@ -106,10 +109,8 @@ def _translate(node: ast.expr, variable: str | None) -> Formula:
             function = FUNCTIONS[name]
         case ast.BinOp(_, op, _) if type(op) in HINTS:
             raise InputError(HINTS[type(op)])
-        case ast.Name() if variable:
-            raise InputError(f"the only variable is {variable}")
         case _:
-            raise InputError(f"use {ALLOWED}")
+            raise InputError(ALLOWED[variable])
     parts = [_translate(operand, variable) for operand in operands]
     return lambda n: _bounded(function(*[part(n) for part in parts]))
 

@@ -67,7 +67,7 @@ class SizeControl:
         self.slider = widgets.SelectionSlider(
             options=[(f"{stop:,}", stop) for stop in self._stops],
             readout=False,
-            layout={"flex": "1", "width": "auto"},
+            layout={"flex": "1", "width": "auto", "padding": "0 6px"},
         )
         self.box = widgets.Text(continuous_update=False, style={"font_size": FONT}, layout={"width": "250px"})
         self.message = widgets.HTML(layout={"align_self": "flex-end"})

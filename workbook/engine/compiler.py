@@ -76,8 +76,8 @@ def unit(header: str, text: str, label: str, entry: str) -> str:
 @functools.lru_cache(maxsize=256)
 def build(text: str, target: str = HOST) -> bytes:
     def compile_and_link() -> bytes:
-        # Signed overflow is undefined. -fwrapv pins it to what hardware does.
-        return link(clang(text, ["-xc++", "-c", "-fwrapv"], target), target)
+        # Signed overflow and endless loops are undefined. These flags make both do what they say.
+        return link(clang(text, ["-xc++", "-c", "-fwrapv", "-fno-finite-loops"], target), target)
 
     return cache.cached(f"{fingerprint()} {target} {text}", compile_and_link)
 

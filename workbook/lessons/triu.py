@@ -64,8 +64,9 @@ def _draw_sample(picture: Picture, seen: Survey, n: int) -> None:
     )
     y = top + side * (seen.zoom.rows.mean() + 0.5) / n
     x = left + side * (seen.zoom.cols.mean() + 0.5) / n
-    picture.box(x - 6, y - 6, 12, 12, edgecolor=paint.PAPER, linewidth=4)
-    picture.box(x - 6, y - 6, 12, 12, edgecolor=paint.INK, linewidth=2)
+    width, height = (max(12, side * len(axis) / n) for axis in (seen.zoom.cols, seen.zoom.rows))
+    for colour, thickness in ((paint.PAPER, 4), (paint.INK, 2)):
+        picture.box(x - width / 2, y - height / 2, width, height, edgecolor=colour, linewidth=thickness)
     picture.text(left - 10, top + 8, "row 0", size=14, align="right")
     picture.text(left - 10, top + side - 8, f"{n - 1:,}", size=14, align="right")
 

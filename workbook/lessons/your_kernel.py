@@ -20,7 +20,7 @@ __all__ = ["check_first_column", "check_last", "check_reverse", "check_shares", 
 
 @dataclass(frozen=True)
 class Task:
-    """The last buffer is the result. `reads` names the elements that matter in a first buffer too big to fill."""
+    """The last buffer is the result. `reads` names the elements that matter in a huge first buffer."""
 
     grid: str
     block: str

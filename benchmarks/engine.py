@@ -1,0 +1,83 @@
+"""Lesson 01's kernel on the CPU."""
+
+import os
+import random
+import sys
+import tempfile
+import time
+from dataclasses import replace
+
+import numpy as np
+
+import workbook as wb
+from benchmarks.measure import MIB, median_seconds, report, watch
+from tests.cells import Notebook
+from workbook.engine import device
+
+DRAW = """
+from tests.cells import Notebook
+book = Notebook("01", "faulty")
+book.run("imports", ("import torch", ""))
+book.run("launch")
+for _ in range(60):
+    book["lesson"].draw(book["launch"], book["faulty"], {n}).png()
+"""
+
+
+def main() -> None:
+    book = Notebook("01", "imports", "faulty", "launch", "count-zeros")
+
+    def draw(n: int) -> bytes:
+        return book["lesson"].draw(book["launch"], book["faulty"], n).png()
+
+    def edit_and_draw() -> None:
+        book.run("faulty", ("T(0);", f"T(0);  // {random.random()}"))
+        draw(100_000)
+
+    with device.running_with(device.run_on_cpu):
+        seconds = median_seconds(lambda: book.run("faulty-rows"))
+        report("Three rows of 100000 x 100000, warm", seconds * 1e3, "ms", most=20)
+        report("Edit the kernel to a new picture", median_seconds(edit_and_draw, 5), "s", most=1.5)
+        small, large = (median_seconds(lambda n=n: draw(n)) for n in (50_000, 500_000))
+    report("Picture at n = 50000", small * 1e3, "ms")
+    report("Picture at n = 500000, against that: time", large / small, "times", most=2)
+    with tempfile.TemporaryDirectory() as cache:
+        env = {**os.environ, "WORKBOOK_DEVICE": "cpu", "WORKBOOK_CACHE": cache}
+        # The first run only fills the cache, so that the compiler is in neither figure.
+        _, small, large = (peak_memory(DRAW.format(n=n), env) for n in (5, 50_000, 500_000))
+    report("Memory while drawing it, without torch, at n = 50000", small / MIB, "MiB")
+    report("Picture at n = 500000, against that: memory", large / small, "times", most=2)
+
+    whole = replace(book["launch"](book["faulty"], (100_000, 100_000), 0, 0), blocks=None)
+    ours = whole.block_count * whole.block_threads / wb.run(whole, "cpu").seconds
+    theirs = numba_threads_a_second()
+    report("Threads a second, whole grid of 100000 x 100000", ours / 1e6, "million")
+    report("Threads a second in Numba's CUDA simulator, 256 x 256", theirs, "")
+    report("Ours against Numba's", ours / theirs, "times", least=30_000)
+
+
+def peak_memory(script: str, env: dict[str, str]) -> int:
+    _, peak, codes = watch([[sys.executable, "-c", script]], env, with_roots=True, every=0.002)
+    assert codes == [0]
+    return peak
+
+
+def numba_threads_a_second(n: int = 256) -> float:
+    os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
+    global cuda  # the simulator swaps this name in the kernel's globals
+    from numba import cuda
+
+    @cuda.jit
+    def triu(matrix: np.ndarray) -> None:
+        index = (cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x) * 2
+        row, start = divmod(index, n)
+        for col in range(start, start + 2):
+            if col - row < 1:
+                matrix[row, col] = 0
+
+    matrix = np.ones((n, n), "float32")
+    started = time.perf_counter()
+    triu[n * n // 256, 128](matrix)
+    seconds = time.perf_counter() - started
+    assert np.array_equal(matrix, np.triu(np.ones((n, n)), 1))
+    return n * n / 2 / seconds
