@@ -12,6 +12,8 @@ from PIL import Image
 
 from workbook.needs import missing_for
 
+ROOT = Path(__file__).parents[1]
+README_PICTURE = ("01_triu_overflow.ipynb", "explore")
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 METADATA = {
     "kernelspec": {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"},
@@ -39,6 +41,8 @@ def regenerate(path: Path) -> None:
                 data["image/png"] = smaller(data["image/png"])
             if "execution_count" in output:
                 output.execution_count = cell.execution_count
+        if (path.name, cell.id) == README_PICTURE:
+            (ROOT / "docs/triu.png").write_bytes(base64.b64decode(cell.outputs[0].data["image/png"]))
     nbformat.write(notebook, path)
     print(f"saved {path.name}")
 
@@ -52,5 +56,5 @@ def smaller(png: str) -> str:
 
 if __name__ == "__main__":
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # this environment's kernel, not the user's global one
-    for name in sys.argv[1:] or sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb")):
+    for name in sys.argv[1:] or sorted((ROOT / "notebooks").glob("*.ipynb")):
         regenerate(Path(name))
