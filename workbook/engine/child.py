@@ -7,26 +7,27 @@ import ctypes
 import functools
 import resource
 import signal
+import socket
 import sys
 import tempfile
 import traceback
-from multiprocessing.connection import Connection
 from typing import Any
 
+from workbook.engine.channel import Channel
 from workbook.engine.errors import CompileError, WorkbookError
 
 RESULT_BYTES = 512  # sizeof(Error), in wb/host.h
 
 libc = ctypes.CDLL(None, use_errno=True)
-_connection: Connection | None = None
+_channel: Channel | None = None
 _cpu_seconds = 0.0
 
 
 def report_progress(fraction: float) -> None:
     """Tell the notebook how far the job is. A job that makes progress may take as long as it needs."""
-    assert _connection
+    assert _channel
     signal.setitimer(signal.ITIMER_PROF, _cpu_seconds)
-    _connection.send(("progress", fraction))
+    _channel.send(("progress", fraction))
 
 
 @functools.cache
@@ -54,15 +55,15 @@ def call_function(library: bytes, args: list[int | bytes]) -> tuple[bytes, list[
 
 
 def serve(descriptor: int) -> None:
-    global _connection, _cpu_seconds
-    _connection = Connection(descriptor)
+    global _channel, _cpu_seconds
+    _channel = Channel(socket.socket(fileno=descriptor))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     while True:
         try:
-            job, args, _cpu_seconds = _connection.recv()
+            job, args, _cpu_seconds = _channel.receive()
         except EOFError:
             return
-        _connection.send(("started", None))
+        _channel.send(("started", None))
         # SIGPROF ends an endless loop. It counts processor time, so a busy machine does not set it off.
         signal.setitimer(signal.ITIMER_PROF, _cpu_seconds)
         try:
@@ -76,4 +77,4 @@ def serve(descriptor: int) -> None:
         signal.setitimer(signal.ITIMER_PROF, 0)
         sys.stdout.flush()
         libc.fflush(None)
-        _connection.send(reply)
+        _channel.send(reply)

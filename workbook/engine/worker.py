@@ -7,18 +7,19 @@ import atexit
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable
-from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 
+from workbook.engine.channel import Channel
 from workbook.engine.errors import Crash
 
 T = TypeVar("T")
@@ -91,14 +92,15 @@ class Worker:
             self._process.kill()
             self._watchdog.communicate()  # it sweeps up the worker's own children
             self._process.wait()
-            self._connection.close()
+            self._channel.close()
             self._log.close()
             self._process = None
             atexit.unregister(self.stop)
 
     def _start(self) -> None:
         self.stop()
-        self._connection, theirs = Pipe()
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         paths = [str(Path(__file__).parents[2]), *sys.path]
         with theirs:
@@ -124,12 +126,12 @@ class Worker:
         """A worker that was killed while idle is no fault of this job, so the job just goes to a new one."""
         if self._process is not None:
             with contextlib.suppress(EOFError, ConnectionError):
-                self._connection.send(request)
-                self._connection.recv()
+                self._channel.send(request)
+                self._channel.receive()
                 return
         self._start()
-        self._connection.send(request)
-        self._connection.recv()
+        self._channel.send(request)
+        self._channel.receive()
 
     def _replace(self) -> None:
         self.stop()
@@ -139,8 +141,8 @@ class Worker:
     def _wait(self, progress: Progress | None, memory_bytes: int | None) -> tuple[str, Any]:
         fraction, last_heard = 0.0, time.monotonic()
         while True:
-            if self._connection.poll(POLL_SECONDS):
-                kind, value = self._connection.recv()
+            if self._channel.poll(POLL_SECONDS):
+                kind, value = self._channel.receive()
                 if kind != "progress":
                     return kind, value
                 fraction, last_heard = value, time.monotonic()
