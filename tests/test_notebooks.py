@@ -72,7 +72,7 @@ def test_a_cell_that_needs_something_says_so_twice(number):
 
 @pytest.mark.parametrize("number", NUMBERS)
 def test_links_between_notebooks_lead_somewhere(number):
-    text = " ".join(cell.source for cell in Notebook(number).document.cells)
+    text = " ".join(cell.source for cell in Notebook(number).document.cells if cell.cell_type == "markdown")
     links = re.findall(r"\]\((?!https://)([^)]+)\)", text)
     assert links and set(links) <= {path.name for path in NOTEBOOKS}
 

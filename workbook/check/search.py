@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from workbook.check.examine import QUICK, THOROUGH, Effort, Examiner
+from workbook.check.examine import QUICK, THOROUGH, TOTAL_STEPS, Effort, Examiner
 from workbook.check.expressions import LARGEST, TooLarge
 from workbook.check.finding import Finding
 from workbook.check.instrument import Instrumented, instrument
@@ -74,6 +74,7 @@ class Search:
             # If threads were left out, try harder at the last good size, and go on down if that breaks.
             last_good, self.effort = bad - 1 if bad else top, THOROUGH
             is_affordable = self.examiner.longest_thread.get(last_good, 0) <= THOROUGH.one_thread
+            is_affordable &= self.examiner.steps < TOTAL_STEPS
             if not (
                 last_good and self.examiner.left_threads_out and is_affordable and self._breaks(last_good)
             ):
@@ -130,15 +131,16 @@ class Search:
 
     def _narrow(self, test: Callable[[int], bool], good: int, bad: int, stride: int = 1) -> int:
         """Bisect the sizes above `good` that are whole strides below `bad`."""
-        guess, reach = self._guess(good, bad) if stride == 1 else None, 1
+        guess, reach, misses = self._guess(good, bad) if stride == 1 else None, 1, 0
         while bad - good > stride:
             n = bad - cdiv(bad - good, stride) // 2 * stride
             if guess is not None and reach < bad - good:
                 n = min(max(guess, good + 1), bad - 1)
             good, bad = (good, n) if test(n) else (n, bad)
             if guess is not None:  # feel outwards from the guess until the answer is hemmed in
+                reach, misses = 16 ** max(misses - 1, 0), misses + 1
                 guess = n - reach if n == bad else n + reach
-                guess, reach = guess if good < guess < bad else None, reach * 16
+                guess = guess if good < guess < bad else None
         return bad
 
     def _guess(self, good: int, bad: int) -> int | None:
@@ -149,7 +151,7 @@ class Search:
         return good * steps[bad] // steps[good]
 
     def _recurs_below(self, bad: int) -> int | None:
-        budget = self.examiner.steps + STEPS_FOR_PERIODS
+        budget = min(self.examiner.steps + STEPS_FOR_PERIODS, TOTAL_STEPS)
         for period in PERIODS:
             if period < bad and self.examiner.steps < budget and self._breaks(bad - period):
                 return self._narrow(self._breaks, 0, bad - period, period)
