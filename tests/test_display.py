@@ -153,7 +153,7 @@ def test_a_compile_error_gives_the_line_in_the_cell(magic):
     assert "mine" in namespace
     with pytest.raises(CompileError, match="mine, line 3: error: expected ';'"):
         magic(namespace, "mine", "void f() {\n  int x = 1\n}\n")
-    assert "mine" not in namespace
+    assert "int x = 1" in namespace["mine"].source  # the version before must not run in its place
     for line in ("", "two names", "class"):
         with pytest.raises(InputError, match="one name"):
             magic(namespace, line, "")

@@ -210,3 +210,14 @@ def test_host_functions_take_and_give_back_values(capsys):
     assert capsys.readouterr().out == "hello"
     with pytest.raises(AttributeError, match="It has: halve, twice"):
         code.half()
+
+
+def test_host_code_has_min_and_max_unless_it_defines_its_own():
+    assert HostCode("int64_t f(int64_t a) { return min(max(a, 0), 9) + std::min(1, 2); }").f(2**40) == 10
+    assert HostCode("int min(int a, int b) { return 7; }").min(1, 2) == 7
+
+
+def test_shared_memory_that_no_gpu_has_is_refused(on_cpu):
+    source = "__global__ void k(int* x) {\n  __shared__ int staged[1000000];  // room for all\n}"
+    with pytest.raises(wb.WorkbookError, match=r"line 2: .*no GPU has this much shared memory"):
+        wb.run(wb.Launch(Kernel(source), 1, 1, [wb.Buffer("int32", 1)]))

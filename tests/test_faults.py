@@ -80,6 +80,12 @@ def test_accidents(body, told, monkeypatch):
     assert_next_call_works()
 
 
+def test_a_crash_names_the_thread_at_fault():
+    kernel = Kernel("__global__ void k(float* x) { x[threadIdx.x] = 0; }")
+    with pytest.raises(wb.Crash, match=r"thread \(44, 0, 0\)"):
+        wb.run(wb.Launch(kernel, 1, 128, [wb.Buffer("float32", 44)]))
+
+
 def test_a_block_that_fills_memory_is_stopped(monkeypatch):
     monkeypatch.setattr(device, "MEMORY_BYTES", 2**28)
     kernel = Kernel("__global__ void k(char* x) { for (int64_t i = 0; i < 1ll << 33; i += 4096) x[i] = 1; }")

@@ -143,6 +143,7 @@ ROUND_UP = "a[i] / b[i] + (a[i] % b[i] != 0)"
         (1, ("if (i >= n) return;", ""), "out[250] was written"),
         (2, (ROUND_UP, "(a[i] - 1) / b[i] + 1"), "small numbers: out[1]"),
         (2, (ROUND_UP, "ceil((double)a[i] / b[i])"), "sizes past 2**53: out[0] holds 9007199254740992"),
+        (2, ("a[i] % b[i]", "int(a[i] % b[i])"), "remainders past 2**32: out[0] holds 0"),
         (2, ("i < n", "i < n - 1"), "out[199] was never written"),
     ],
 )

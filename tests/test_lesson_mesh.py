@@ -219,6 +219,12 @@ def test_wrong_answers_are_told_where(number, change, told):
     assert verdict.right is False and told in verdict.verdict
 
 
+def test_a_wider_type_alone_is_not_an_answer():
+    book = Notebook("06", "imports")
+    book.run("exercise-2", ("TODO", ""), ("uint64_t product", "unsigned __int128 product"))
+    assert book.run("check-2").right is False
+
+
 @pytest.mark.parametrize(
     ("number", "change"),
     [

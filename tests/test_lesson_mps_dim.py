@@ -131,3 +131,8 @@ def test_the_byte_guards_solution_agrees_with_exact_arithmetic(book):
 def test_wrong_answers_are_told_the_shape(book, number, change, told):
     verdict = book.answer(number, change)
     assert verdict.right is False and told in verdict.verdict
+
+
+def test_a_wider_type_alone_is_not_an_answer(book):
+    book.run("exercise-2", ("TODO", ""), ("uint64_t bytes", "unsigned __int128 bytes"))
+    assert book.run("check-2").right is False

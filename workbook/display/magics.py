@@ -23,16 +23,16 @@ TVM_FRAME = re.compile(r'^  File ".*", line \d+, in .*\n?', re.M)
 
 def kernel(namespace: Namespace, line: str, cell: str) -> None:
     """%%kernel NAME: compile the cell as CUDA C++, and call it NAME."""
-    code = Kernel(_numbered_as_shown(cell), _claim(namespace, "kernel", line))
+    code = Kernel(_numbered_as_shown(cell), _name("kernel", line))
+    namespace[code.label] = code  # even if it does not compile, or the last version would run in its place
     device.compile_kernel(code)
-    namespace[code.label] = code
 
 
 def cpp(namespace: Namespace, line: str, cell: str) -> None:
     """%%cpp NAME: compile the cell as host C++. NAME.f(...) then calls its function f."""
-    code = host.HostCode(_numbered_as_shown(cell), _claim(namespace, "cpp", line))
-    host.build(code, None)
+    code = host.HostCode(_numbered_as_shown(cell), _name("cpp", line))
     namespace[code.label] = code
+    host.build(code, None)
 
 
 def isolated(namespace: Namespace, line: str, cell: str) -> Text:
@@ -77,9 +77,8 @@ def _numbered_as_shown(cell: str) -> str:
     return "\n" + cell  # the magic itself is line 1
 
 
-def _claim(namespace: Namespace, magic: str, line: str) -> str:
+def _name(magic: str, line: str) -> str:
     name = re.sub(r"(#|//).*", "", line).strip()
     if not name.isidentifier() or keyword.iskeyword(name):
         raise InputError(f"Give the cell one name, as in %%{magic} scale.")
-    namespace.pop(name, None)  # if this version does not compile, the last one must not run in its place
     return name

@@ -57,9 +57,8 @@ def check_syntax(kernel: Kernel) -> None:
 
 
 def kernel_unit(kernel: Kernel, header: str, entry: str) -> str:
-    implied = "".join(f"#include <{name}>\n" for name in source.implied_headers(kernel.source))
-    return f"#include <{header}>\n{implied}" + unit(
-        header, source.for_cpu(kernel.source), kernel.label, entry
+    return unit(
+        [header, *source.implied_headers(kernel.source)], source.for_cpu(kernel.source), kernel.label, entry
     )
 
 
@@ -68,9 +67,10 @@ def file_name(label: str) -> str:
     return re.sub(r"[^\w .+-]", "_", label, flags=re.ASCII)
 
 
-def unit(header: str, text: str, label: str, entry: str) -> str:
+def unit(headers: list[str], text: str, label: str, entry: str) -> str:
     """One translation unit, in which the reader's lines keep their numbers."""
-    return f'#include <{header}>\n#line 1 "{file_name(label)}"\n{text}\n\n#line 1 "<launch>"\n{entry}\n'
+    includes = "".join(f"#include <{header}>\n" for header in headers)
+    return f'{includes}#line 1 "{file_name(label)}"\n{text}\n\n#line 1 "<launch>"\n{entry}\n'
 
 
 @functools.lru_cache(maxsize=256)

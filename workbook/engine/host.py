@@ -38,7 +38,8 @@ class HostCode(Code):
 def build(code: HostCode, name: str | None, target: str = compiler.HOST) -> bytes:
     """A shared library that calls the function `name`. With no name, only the syntax is checked."""
     entry = f"WB_FUNCTION({name})" if name else ""
-    return compiler.build(compiler.unit("wb/host.h", code.source, code.label, entry), target)
+    headers = ["wb/host.h", *source.implied_headers(code.source)]
+    return compiler.build(compiler.unit(headers, code.source, code.label, entry), target)
 
 
 @functools.lru_cache(maxsize=64)

@@ -62,7 +62,7 @@ def _version() -> str:
 
 def _unit(kernel: Kernel, entry: str) -> str:
     text = source.device_code(kernel.source).encode(errors="replace").decode()
-    return compiler.unit(PRELUDE, text.replace("\0", " "), kernel.label, entry)  # NVRTC would stop at a NUL
+    return compiler.unit([PRELUDE], text.replace("\0", " "), kernel.label, entry)  # NVRTC would stop at a NUL
 
 
 @functools.lru_cache(maxsize=256)

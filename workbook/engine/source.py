@@ -21,6 +21,7 @@ HOST_INCLUDE = re.compile(
     re.M,
 )
 DYNAMIC_SHARED = re.compile(r"\b(?:extern(\s[^;(){}]*?)__shared__|__shared__(\s+)extern)\b([^;]*?\]\s*);")
+STATIC_SHARED = re.compile(r"\b__shared__\b[^;{}=\n]*?(\w+)\s*\[[^;\n]*;(?=[ \t]*(//.*)?$)", re.M)
 UNSUPPORTED = re.compile(r"\b(?:asm|__asm__|__asm)\b[\w\s]*\([^;]*\)|\b[\w:]+(?:<[^;<>]*>)?\s*<<<[^;]*\)")
 STANDARD_NAMES = {
     "cstdint": r"std::(u?int|size_t|ptrdiff_t)",
@@ -98,7 +99,8 @@ def device_code(source: str) -> str:
 def for_cpu(source: str) -> str:
     """The device code as plain C++, line for line."""
     source = _name_unsupported(device_code(source))
-    return DYNAMIC_SHARED.sub(r'extern\1\2\3 asm(WB_SYMBOL("wb_dynamic_shared"));', source)
+    source = DYNAMIC_SHARED.sub(r'extern\1\2\3 asm(WB_SYMBOL("wb_dynamic_shared"));', source)
+    return STATIC_SHARED.sub(r"\g<0> WB_FITS_SHARED(\1)", source)
 
 
 def implied_headers(source: str) -> list[str]:

@@ -25,8 +25,8 @@ Gates = Callable[..., tuple[int, dict[str, str]]]  # the notebook's gates(n, acc
 LaunchCell = Callable[..., Launch]  # the notebook's launch(kernel, n, grid, at, keys, cache)
 
 MODEL = "model of FBGEMM's gates on ROCm"
-SLOTS = {42: 460, 1000: 577, 3: 206}  # the cached keys, and where the hash puts them
-KEYS = [42, 7, 1000, 0, 1, 3, 2, 1000]
+SLOTS = {42: 460, 1000: 577}  # the cached keys, and where the hash puts them
+KEYS = [42, 7, 1000, 0, 1, 42, 2, 1000]
 LEFT, SPAN, FIRST_LANE, PITCH = 236, 390, 86, 37
 SIZE = Size(
     "N",

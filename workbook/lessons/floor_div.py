@@ -68,7 +68,7 @@ def draw(stages: dict[str, Stage], a: int) -> Picture:
     where = origin(*(each.where for each in seen.values()))
     details = "\n".join(f"  {MARKS[right]}{text}" for text, right in findings[:-1])
     picture = Picture(*findings[-1], where, details, height=bottom + 44)
-    picture.text(LEFT, 56, "Samples of odd dividends", bold=True)
+    picture.text(LEFT, 56, "Samples of dividends", bold=True)
     picture.text(RIGHT + 14, 56, "What it gives for a", bold=True)
     for top, (name, each) in zip(tops, seen.items(), strict=True):
         _draw_stage(picture, top, name, each, a)
@@ -128,6 +128,7 @@ def _draw_stage(picture: Picture, top: int, name: str, seen: Seen, a: int) -> No
     for i, (b, sampled, got) in enumerate(zip(DIVISORS, seen.sampled, seen.chosen, strict=True)):
         y, right = top + ROW * i, got == a // b
         wrong = [quotient != each // b for each, quotient in zip(DIVIDENDS, sampled, strict=True)]
+        wrong[min(int(_x(a) - LEFT) // CELL, len(wrong) - 1)] = not right  # under the marker, a is the sample
         picture.cells(LEFT, y, [wrong], TILES, CELL, ROW - 2)
         picture.text(LEFT - 8, y + 8, f"a // {b:2}", size=13, align="right", mono=True)
         picture.text(
@@ -178,6 +179,7 @@ def check_ceil_div(answer: Kernel) -> Text:
     cases = {
         "small numbers": (range(50), (1, 2, 7, 128)),
         "sizes past 2**24": ((2**24 + 1, 2**32 - 1, 2**32 + 1), (1, 128, 2**32)),
+        "remainders past 2**32": ((2**32, 3 * 2**32), (2**33,)),
         "sizes past 2**53": ((2**53 + 1, 2**62 + 1), (1, 128)),
         "the end of uint64": ((top, top - 1, 2, 0), (128, 2, 1, top)),
     }

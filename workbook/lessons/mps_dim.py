@@ -219,4 +219,5 @@ def check_bytes(answer: HostCode) -> Text:
     cases: list[tuple[Shape, int]] = [((5, 3), 4), ((), 8), ((INT_MAX,), 1), ((INT_MAX,), 4), ((2**30,), 4)]
     cases += [((2**30 + 1,), 4), ((65536, 65536), 1), ((641, 6700417), 1), ((2**30, 2**30, 2), 8)]
     cases += [((2**30, 2**30, 2**30), 1), ((2**29, INT_MAX), 16), ((0, 5), 4), ((2**30, 2**30, 0), 4)]
+    cases += [((2**30,) * 5, 1)]  # past 128 bits too
     return grade(answer, [(f"shape {case[0]} with {case[1]}-byte elements", case) for case in cases], fault)

@@ -19,6 +19,7 @@
 #define __managed__
 #define __grid_constant__
 #define __shared__ static  // one block runs at a time
+#define WB_FITS_SHARED(array) static_assert(sizeof(array) <= sizeof wb_dynamic_shared, "no GPU has this much shared memory");
 #define __forceinline__ inline
 #define __inline_hint__
 #define __noinline__  // empty, so that __attribute__((__noinline__)) stays valid

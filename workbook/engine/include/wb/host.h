@@ -29,6 +29,13 @@ template <auto Function> void call_host(const uint64_t* slots, void* result) {
 
 }  // namespace wb
 
+// Kernels have these built in. The namespace lets a cell define its own.
+namespace wb::builtins {
+template <class A, class B> constexpr auto min(A a, B b) { return b < a ? b : a; }
+template <class A, class B> constexpr auto max(A a, B b) { return a < b ? b : a; }
+}  // namespace wb::builtins
+
+using namespace wb::builtins;
 using wb::Error;
 inline constexpr Error ok{};
 
@@ -42,5 +49,5 @@ __attribute__((format(printf, 1, 2))) inline Error error(const char* format, ...
 }
 
 #define WB_FUNCTION(...)                                            \
-    WB_EXPORT const auto wb_signature = wb::describe(&__VA_ARGS__); \
-    WB_EXPORT void wb_call(const uint64_t* wb_slots, void* wb_result) { wb::call_host<&__VA_ARGS__>(wb_slots, wb_result); }
+    WB_EXPORT const auto wb_signature = wb::describe(&::__VA_ARGS__); \
+    WB_EXPORT void wb_call(const uint64_t* wb_slots, void* wb_result) { wb::call_host<&::__VA_ARGS__>(wb_slots, wb_result); }

@@ -144,6 +144,7 @@ template <void (*Thread)()> void fiber_main() {
     while (threads_started < block_threads) {
         ++threads_started;
         threadIdx = next;
+        asm volatile("" : : "m"(threadIdx) : "memory");  // stored now, so that a crash names the right thread
         Thread();
         if (++next.x == width) {
             next.x = 0;
