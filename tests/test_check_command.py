@@ -92,7 +92,11 @@ def test_files_as_people_save_them(check, name, content):
         ("", (), "no __global__ function"),
         (SCALE.encode("utf-16"), (), "save it as UTF-8"),
         (SCALE + " " * 2**20, (), "limit of 1 MiB"),
-        ("#include <cub/cub.cuh>\n" + SCALE, (), "line 1: fatal error: 'cub/cub.cuh' file not found: this"),
+        (
+            "#include <cub/cub.cuh>\n" + SCALE.replace("*= 2", "= cub::LaneId()"),
+            (),
+            "line 1: fatal error: 'cub/cub.cuh' file not found: this",
+        ),
         (
             SCALE.replace("x[i] *= 2", 'asm("exit;")'),
             (),
@@ -146,3 +150,42 @@ void twice(float* x) { launch(x, 1); launch(x, 2); }
 int main() { float* x; CHECK(cudaMalloc(&x, 8)); twice(x); }
 """
     assert check(SCALE + host)[1]["first_bad_n"] == 2**32 + 1
+
+
+@pytest.mark.parametrize(
+    "unneeded",
+    [
+        "#include <mpi.h>\nvoid gather(float* x) { MPI_Barrier(MPI_COMM_WORLD); }",
+        '#include "timers.h"\nstatic Stopwatch watch{0};\nWARM_UP(watch);',
+        "#include <vector>\nstruct Graph { std::vector<int> edges; };\nint size(Graph g) { return 0; }",
+        "template <class T> void go(T* x) { scale<<<1, 1>>>(x, 1); }\ntemplate void go<float>(float*);",
+        "namespace io { typedef Stream* Handle; Handle open(const char* path); }",
+        "__device__ int lane() { return cub::LaneId(); }\n__global__ void other(int* x) { *x = lane(); }",
+    ],
+    ids=["host header", "local header", "host struct", "instantiation", "prototype", "other kernel"],
+)
+def test_what_the_kernel_does_not_need_may_fail_to_compile(check, unneeded):
+    needed = """enum { ONCE = 1, TWICE };
+struct Factor { int by; };
+__device__ float operator*(float x, Factor f) { return x * f.by; }
+__device__ Factor twice() { return {TWICE}; }
+#define DOUBLED(x) ((x) * twice())
+"""
+    source = needed + SCALE.replace("*= 2", "= DOUBLED(x[i])") + unneeded
+    code, report = check(source, "--kernel", "scale")
+    assert (code, report["first_bad_n"], report["line"]) == (1, 2**32 + 1, 7)
+    assert ("Compiled without" in report["message"]) == (".h" in unneeded)
+
+
+def test_what_the_kernel_needs_is_never_left_out(check):
+    overloads = "__device__ int by(double) { return 1; }\n__device__ int by(float) { return absent; }\n"
+    code, report = check(overloads + SCALE.replace("*= 2", "*= by(x[i])") + "Stopwatch watch;")
+    assert code == 2 and "line 2: error: use of undeclared identifier 'absent'" in report["message"]
+
+
+def test_a_fault_just_below_a_threshold_is_found(check):
+    source = """__global__ void stage(float* x, int count) {
+        __shared__ float row[2990];
+        if (count <= 3000) row[count - 1] = x[0];
+    }"""
+    assert check(source, "--grid", "1", "--max-n", "1e6")[1]["first_bad_n"] == 2991

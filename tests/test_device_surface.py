@@ -525,6 +525,24 @@ def test_pytorch_names():
     assert_array_equal(run(source, x, grid=2, block=8)[0], x + x * x / 2)
 
 
+@pytest.mark.parametrize(("name", "dtype"), [("Half", torch.half), ("BFloat16", torch.bfloat16)])
+def test_pytorch_limits_and_warp_helpers(name, dtype):
+    source = f"""#include <device/torch.h>
+        template <class T> T WARP_SHFL_XOR(T, int, int = 32, unsigned = 0) {{ return 7; }}
+        __global__ void limits(float* out) {{
+            using Limits = at::numeric_limits<at::{name}>;
+            float next = WARP_SHFL_DOWN(float(threadIdx.x), 1);
+            float all[] = {{Limits::max(), Limits::lowest(), Limits::lower_bound(), next,
+                WARP_SHFL_XOR(0.f, 1), float(at::_isinf(Limits::upper_bound())),
+                float(at::_isnan(Limits::max())), float(at::numeric_limits<int8_t>::upper_bound()),
+                float(at::round_up(10, 8))}};
+            if (threadIdx.x == 0) memcpy(out, all, sizeof all);
+        }}"""
+    largest = torch.finfo(dtype).max
+    [out] = run(source, np.zeros(9, "float32"), block=32)
+    assert out.tolist() == [largest, -largest, -np.inf, 1, 7, 1, 0, 127, 16]
+
+
 @pytest.mark.parametrize("target", ["aarch64-macos", "aarch64-linux-gnu"])
 def test_every_header_compiles_for_arm(target):
     headers = [

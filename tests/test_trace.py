@@ -46,6 +46,7 @@ def test_a_result_is_reported_exactly_when_it_does_not_fit(kind):
         ("x[(unsigned)n * 6 / 7] = 1;", (2**32 - 1) // 6, "becomes an address"),
         ("x[(unsigned)n << 16 | 5] = 1;", 2**16 - 1, "65536 << 16"),
         ("unsigned at[3] = {}; at[n & 1] = n * 2; x[at[0] + at[1]] = 1;", 2**31 - 1, "4294967296 does not"),
+        ("struct { unsigned a : 5, b : 20; } p; p.b = n; x[p.b] = 1;", 2**20 - 1, "not fit the 20-bit"),
         ("int local[4] = {}; local[n] = 1;", 3, "Index 4 is outside a local array"),
         ("x[n] = 1;", 2**40 - 1, f"x[{2**40}], but x has {2**40} elements"),
         ("x[5 - n] = 1;", 5, "touches x[-1]"),
@@ -69,6 +70,7 @@ def test_each_kind_of_fault_begins_at_its_boundary(body, last_good, told):
         "unsigned u = n; x[(u * 2654435761u) >> 8] = 1;",
         "unsigned u = n; x[(u * 77) % 1000] = x[(u * 77) & 1023];",
         "unsigned u = n; x[(u << 7 | u >> 25) >> 20] = 1;",
+        "struct { unsigned tag : 20; } p; p.tag = unsigned(n) * 2654435761u; p.tag = n & 0xfffff;",
         "unsigned u = n; x[0xffffffffu - u] = x[u & -u];",
         "int flags = 0; flags |= 1u << 31; x[flags < 0] = 1;",
     ],
@@ -110,3 +112,14 @@ def test_buffers_hold_their_fill_and_what_was_written(dtype):
     buffers = [wb.Buffer(dtype, 5000, "arange"), wb.Buffer(dtype, 5000, 7)]
     assert wb.trace(wb.Launch(kernel, 1, 1, [*buffers, 7])).right
     assert "assertion" in wb.trace(wb.Launch(kernel, 1, 1, [*buffers, 8])).verdict
+
+
+def test_the_first_step_below_zero_is_blamed():
+    verdict = trace("unsigned end = n;\nend -= 128;\nx[end - 1] = 1;", 100).verdict
+    assert verdict.startswith("line 3:") and "100 - 128 = -28" in verdict
+
+
+def test_an_overflow_inside_a_pytorch_helper_is_blamed_on_its_caller():
+    body, helpers = "x[at::ceil_div(int(n), 8)] = 1;", "#include <ATen/ceil_div.h>\n"
+    assert trace(body, 2**31 - 9, helpers=helpers).right
+    assert trace(body, 2**31 - 8, helpers=helpers).verdict.startswith("line 3:")

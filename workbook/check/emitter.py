@@ -12,11 +12,17 @@ FLOAT_DIGITS = {"float": 24, "double": 53}
 SIZES = {"float": 4, "double": 8, "ptr": 8} | {kind: bits // 8 for kind, bits in BITS.items()}
 # Headers do their own bit-twiddling on purpose. Only these compute with the caller's positions.
 LIBRARY = re.compile(r"engine/include/|ziglang/lib/")
-LIBRARY_THAT_COUNTS = re.compile(r"minmax\.h|convert\.h|cooperative_groups\.h|__algorithm/")
+LIBRARY_THAT_COUNTS = re.compile(r"minmax\.h|convert\.h|torch_indices\.h|cooperative_groups\.h|__algorithm/")
 
 
 def size_of(kind: str) -> str:
     return str(SIZES.get(kind) or f"ptrtoint (ptr getelementptr ({kind}, ptr null, i32 1) to i64)")
+
+
+def _bit_fields(body: str) -> set[str]:
+    """The `and`s that cut a value to fit a bit-field. Each follows a load of the field's neighbours."""
+    masks = re.findall(r"(%\d+) = load .*!dbg (!\d+).*\n  (%\d+) = and \w+ (%\d+), \d+, !dbg \2\b", body)
+    return {result for neighbours, _, result, value in masks if value != neighbours}
 
 
 @dataclass
@@ -27,6 +33,7 @@ class Module:
     instrumented: Set[str]
     addresses: dict[str, int]  # of the arrays that live in slots
     declarations: set[str] = field(default_factory=set)
+    thresholds: set[int] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,7 @@ class Emitter:
         self.tags: dict[str, str] = {}
         self.out = [re.sub(r" byval\([^()]*\)", "", self.head)]  # the caller makes the copy instead
         self.place, self.source_line = 0, ""
+        self.bit_fields = _bit_fields(body)
 
     def _moved_to_slot(self, symbol: re.Match[str]) -> str:
         address = self.module.addresses.get(symbol[1])

@@ -9,7 +9,7 @@ EXACT = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "shl": l
 USES = {
     "address": "becomes an address",
     "comparison": "decides a comparison",
-    "stored": "is stored in a buffer",
+    "stored": "is stored in memory",
     "divisor": "is divided by",
     "overflow": "overflows",
 }

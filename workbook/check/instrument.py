@@ -9,6 +9,7 @@ from pathlib import Path
 from workbook.check import ir
 from workbook.check.emitter import Module, size_of
 from workbook.check.hooks import FIRST_ARRAY_SLOT, slot_address
+from workbook.check.prune import build_what_is_needed
 from workbook.check.rewrite import rewrite_function
 from workbook.engine import cache, compiler
 from workbook.engine.code import Kernel
@@ -24,28 +25,36 @@ class Instrumented:
     library: bytes
     parameters: list[ir.Variable]
     arrays: list[str]  # the names of the shared and global arrays, by slot
+    thresholds: set[int]  # the constants that the reader's code compares with
+    missing_headers: list[str]
 
 
 def instrument(
     kernel: Kernel, name: str | None, folder: Path | None = None, target: str = compiler.HOST
 ) -> Instrumented:
     """`folder` is where the source's own `#include "..."` files are."""
-    unit = compiler.kernel_unit(kernel, "wb/trace.h", f"WB_TRACE({kernel.entry(name)})")
+    entry = kernel.entry(name)
+
+    def unit(code: Kernel) -> str:
+        return compiler.kernel_unit(code, "wb/trace.h", f"WB_TRACE({entry})")
+
+    def emit_ir(code: Kernel) -> str:
+        return compiler.clang(unit(code), EMIT_IR + ([f"-I{folder}"] if folder else []), target).decode()
 
     def build() -> bytes:
-        flags = EMIT_IR + ([f"-I{folder}"] if folder else [])
-        text, parameters, arrays = _rewrite(compiler.clang(unit, flags, target).decode(), kernel)
+        plain, missing = build_what_is_needed(kernel, entry, emit_ir)
+        text, parameters, arrays, thresholds = _rewrite(plain, kernel)
         library = compiler.link(compiler.clang(text, ["-xir", "-c"], target), target)
-        return pickle.dumps(Instrumented(library, parameters, arrays))
+        return pickle.dumps(Instrumented(library, parameters, arrays, thresholds, missing))
 
     included = re.findall(r'#\s*include\s*[<"]([^">]+)', kernel.source)
     if folder and any(os.path.exists(folder / header) for header in included):
         return pickle.loads(build())  # the cache's key would miss a change to those files
     rewriter = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))).decode()
-    return pickle.loads(cache.cached(f"{compiler.fingerprint()} {target} {rewriter} {unit}", build))
+    return pickle.loads(cache.cached(f"{compiler.fingerprint()} {target} {rewriter} {unit(kernel)}", build))
 
 
-def _rewrite(text: str, kernel: Kernel) -> tuple[str, list[ir.Variable], list[str]]:
+def _rewrite(text: str, kernel: Kernel) -> tuple[str, list[ir.Variable], list[str], set[int]]:
     debug = ir.DebugInfo(text)
     # An optimiser that trusted these could read through a pointer that is only a slot's number.
     text = re.sub(r" dereferenceable(_or_null)?\(\d+\)", "", text)
@@ -79,6 +88,7 @@ def _rewrite(text: str, kernel: Kernel) -> tuple[str, list[ir.Variable], list[st
         "\n".join([*lines, *sorted(module.declarations)]),
         parameters,
         [name for _, name in arrays.values()],
+        module.thresholds,
     )
 
 

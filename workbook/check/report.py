@@ -16,6 +16,7 @@ class Report:
     blocks_run: int
     notes: list[str]
     is_rough: bool
+    missing_headers: list[str]
 
     @property
     def first_unchecked_n(self) -> int | None:
@@ -51,6 +52,10 @@ class Report:
 
     @property
     def details(self) -> str:
+        missing = f"\nCompiled without {', '.join(self.missing_headers)}, which could not be found."
+        return self._outcome() + missing * bool(self.missing_headers)
+
+    def _outcome(self) -> str:
         if not self.finding:
             return " ".join([f"Tried {self.effort}: this is a search, not a proof.", *self.notes])
         lines = [str(self.finding)]

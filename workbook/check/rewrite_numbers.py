@@ -12,6 +12,8 @@ RECURRENCE = re.compile(r"\b(\w+)\s*(?:\*=|=[^;=]*(?:\b\1\s*\*|\*\s*\1\b))")  # 
 def binary(code: Emitter, it: Instruction) -> str | None:
     kind, a, b = it.two_operands()
     tag = None
+    if kind in BITS and it.name in code.bit_fields and int(b).bit_length() >= 16 and not code.quiet:
+        code.hook("void", "bit_field", BITS[kind], int(b).bit_length(), *code.tagged(kind, a), code.place)
     if kind in BITS:
         op = it.opcode[1:] if it.opcode[1:] in ("div", "rem", "shr") else it.opcode
         flags, tags = code.quiet, [code.tag(a), code.tag(b)]
@@ -54,6 +56,8 @@ def compare(code: Emitter, it: Instruction) -> None:
     if kind in BITS and not code.quiet:
         if predicate[1:] in ("gt", "le"):  # the hook thinks in terms of a < b
             a, b = b, a
+        if code.place:
+            code.module.thresholds |= {int(side) for side in (a, b) if side.isdigit()}
         flags = {"s": SIGNED, "u": UNSIGNED}.get(predicate[0], 0)
         code.hook(
             "void", "compare", flags, BITS[kind], *code.tagged(kind, a), *code.tagged(kind, b), code.place

@@ -19,6 +19,7 @@ CPU_SECONDS = 30.0  # for one run of one block, which the step cap keeps far sho
 # A fault that needs n to be a multiple of something shows again one of these below.
 PERIODS = sorted({*range(2, 9), 10, 12, 100, 1000, 10_000, *(2**power for power in range(4, 34))})
 STEPS_FOR_PERIODS = 2**26
+THRESHOLDS_TRIED = 16
 TOO_BIG = f"a buffer is over {BUFFER_BYTES_LIMIT >> 50} PiB"
 
 
@@ -42,6 +43,9 @@ class Search:
         self.tried: dict[int, Finding | None] = {}
         self.skipped: dict[int, InputError] = {}
         self.effort: Effort = QUICK
+        # A fast path such as `if (n <= 12288)` may break only in its last few sizes.
+        constants = sorted(tracer.built.thresholds)[-THRESHOLDS_TRIED:]
+        self.thresholds = {constant + step for constant in constants for step in (-1, 0)}
 
     def run(self) -> Report:
         # Where launches stop being possible is known without a run, so the dear part ends just below it.
@@ -64,7 +68,15 @@ class Search:
         if below and all(below):  # no size finished, so none can be called the first to break
             bad = None
         tried = dict(sorted(self.tried.items()))
-        return Report(bad, top, tried, self.examiner.blocks_run, notes, self.examiner.is_rough)
+        return Report(
+            bad,
+            top,
+            tried,
+            self.examiner.blocks_run,
+            notes,
+            self.examiner.is_rough,
+            self.tracer.built.missing_headers,
+        )
 
     def _first_fault(self, top: int) -> int | None:
         bad = self._first(self._breaks, top)
@@ -120,6 +132,7 @@ class Search:
         """The first n up to `top` that passes the test, if the rungs of a ladder find any that does."""
         rungs = {*range(1, 10), *(10**k for k in range(20)), top - 1, top}
         rungs |= {2**k for k in range(65)} | {4**k + 1 for k in range(33)}
+        rungs |= self.thresholds
         good = 0
         for n in sorted(rung for rung in rungs if 1 <= rung <= top):
             if n < min(3 * good, top) and self.examiner.longest_thread.get(good, 0) > QUICK.one_thread:

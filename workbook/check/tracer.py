@@ -58,7 +58,7 @@ class Probe:
 
 class Tracer:
     def __init__(self, built: Instrumented, kernel: Kernel, stacks: int) -> None:
-        self._built, self._stacks = built, stacks
+        self.built, self._stacks = built, stacks
         self._lines = ["", *kernel.source.split("\n")]
         self._silenced = (c_bool * len(self._lines))(*(bool(SILENCER.search(line)) for line in self._lines))
         self._parameters = signature.read(built.library)[1]
@@ -76,7 +76,7 @@ class Tracer:
         if problem := launch.broken_limit():
             return Finding("launch-limit", f"The launch is refused: {problem}.")
         for parameter, variable, arg in zip(
-            self._parameters, self._built.parameters, launch.args, strict=True
+            self._parameters, self.built.parameters, launch.args, strict=True
         ):
             if _is_integer(parameter, arg) and not self._silenced[variable.line]:
                 low, high = dtypes.limits(parameter.scalar_dtype)
@@ -150,12 +150,12 @@ class Tracer:
         arg = self.launch.args[raw.slot - 1] if 0 < raw.slot <= len(self.launch.args) else None
         if isinstance(arg, Buffer):
             first, last = raw.offset // arg.itemsize, (raw.offset + raw.size - 1) // arg.itemsize
-            name = self._built.parameters[raw.slot - 1].name
+            name = self.built.parameters[raw.slot - 1].name
             return (
                 f"This touches {name}[{first if first < 0 else last}], but {name} has {arg.count} elements."
             )
-        if 0 <= raw.slot - FIRST_ARRAY_SLOT < len(self._built.arrays):
-            name = self._built.arrays[raw.slot - FIRST_ARRAY_SLOT]
+        if 0 <= raw.slot - FIRST_ARRAY_SLOT < len(self.built.arrays):
+            name = self.built.arrays[raw.slot - FIRST_ARRAY_SLOT]
             return f"This touches byte {raw.offset} of {name}, which is outside it."
         return "This touches an address that is far outside every buffer."
 

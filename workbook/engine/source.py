@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 COMMENT_OR_LITERAL = re.compile(
     r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'""", re.S
@@ -34,11 +34,19 @@ STANDARD_NAMES = {
 
 
 @dataclass(frozen=True)
-class Function:
-    name: str  # with its namespaces
+class Declaration:
+    name: str  # a function's, with its namespaces; empty for anything else
     head: str
     start: int
     end: int
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.end)
+
+    @property
+    def is_function(self) -> bool:
+        return bool(self.name)
 
     @property
     def is_template(self) -> bool:
@@ -56,28 +64,39 @@ def code_only(source: str) -> str:
     return DIRECTIVE.sub(lambda match: blank(match[0]), without_comments)
 
 
-def functions(source: str) -> Iterator[Function]:
-    """The functions defined outside any class."""
+def declarations(source: str) -> Iterator[Declaration]:
+    """What stands outside any function or class: functions, and whatever else ends in a semicolon."""
     code = code_only(source)
     namespaces: list[str] = []
     depth = start = 0
     head = ""
+    braced = None  # a struct or an initialiser, which goes on to its semicolon
     for token in re.finditer(r"[{};]", code):
         if depth:
             depth += {"{": 1, "}": -1, ";": 0}[token[0]]
             if depth == 0 and (name := _function_name(head)):
                 scope = [namespace for namespace in namespaces if namespace]
-                yield Function("::".join([*scope, name]), head, start, token.end())
+                yield Declaration("::".join([*scope, name]), head, start, token.end())
+            elif depth == 0:
+                braced = Declaration("", head, start, token.end())
+        elif token[0] == ";":
+            yield replace(braced or Declaration("", code[start : token.start()], start, 0), end=token.end())
+            braced = None
         elif token[0] == "{":
-            head = code[start : token.start()]
+            head, braced = code[start : token.start()], None
             if opening := re.search(r"\b(?:namespace\b\s*([\w:]*)|extern)\s*$", head):
                 namespaces.append(opening[1] or "")
             else:
                 depth = 1
-        elif token[0] == "}" and namespaces:
+        elif namespaces:
             namespaces.pop()
+            braced = None
         if depth == 0:
             start = token.end()
+
+
+def functions(source: str) -> list[Declaration]:
+    return [declaration for declaration in declarations(source) if declaration.is_function]
 
 
 def _function_name(head: str) -> str | None:
@@ -87,7 +106,7 @@ def _function_name(head: str) -> str | None:
     return next((name for name in names if not name.isupper()), names[0] if names else None)
 
 
-def kernels(source: str) -> list[Function]:
+def kernels(source: str) -> list[Declaration]:
     return [function for function in functions(source) if "__global__" in function.head]
 
 
@@ -125,15 +144,15 @@ def _without_host_functions(source: str) -> str:
     code = code_only(source)
     candidates = [function for function in functions(source) if not DEVICE_CODE.search(function.head)]
     marks = HOST_CODE
-    while hosts := [f for f in candidates if re.search(marks, code[f.start : f.end])]:
+    while hosts := [f for f in candidates if re.search(marks, code[f.span])]:
         candidates = [function for function in candidates if function not in hosts]
         marks = "|".join(rf"\b{function.name.split('::')[-1]}\s*[(<]" for function in hosts)
         for function in hosts:
-            source = _blank_code(source, function.start, function.end)
+            source = blank_code(source, function.start, function.end)
     return source
 
 
-def _blank_code(source: str, start: int, end: int) -> str:
+def blank_code(source: str, start: int, end: int) -> str:
     """Blank a stretch of source, but keep its preprocessor lines: later code may need them."""
     text = COMMENT_OR_LITERAL.sub(lambda m: blank(m[0]) if m[0][0] == "/" else m[0], source[start:end])
     kept = re.sub(rf"({DIRECTIVE.pattern})|[^\n]", lambda match: match[1] or " ", text, flags=re.M)

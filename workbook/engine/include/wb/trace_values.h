@@ -70,6 +70,7 @@ struct Value {
 // The tag of a result. It blames the first wrong operand, or else `here`.
 inline Tag conclude(Wide truth, bool lost, const Origin& here, int64_t flags, const Value& x, const Value& y) {
     const Value* wrong = x.is_wrong(flags) ? &x : y.is_wrong(flags) ? &y : nullptr;
+    if (!wrong && truth < 0 && x.kind == recorded && x.truth < 0) wrong = &x;  // it went below zero earlier
     if (!lost && truth == here.got && (truth >= 0 || flags & (as_signed | quiet))) return plain;
     if (!lost && !wrong && truth == unsigned_reading(here.got, here.bits)) return flags & quiet ? plain : here.place << 3 | high;
     return flags & quiet ? scrambled : record(truth, lost, wrong ? wrong->origin : here);
@@ -158,6 +159,14 @@ WB_SLOW Tag resize(int64_t flags, int64_t from, int64_t to, int64_t a, Tag ta, P
 
 WB_HOOK Tag wb_resize(int64_t flags, int64_t from, int64_t to, int64_t a, Tag ta, Place place) {
     return WB_LIKELY(!ta && (to > from || a == wrapped(a, to))) ? plain : resize(flags, from, to, a, ta, place);
+}
+
+// A bit-field shares its tag with its neighbours, so what does not fit is reported as it goes in.
+WB_HOOK void wb_bit_field(int64_t from, int64_t width, int64_t a, Tag ta, Place place) {
+    const Value x(a, ta, from, place);
+    if (x.kind == scrambled || x.truth < Wide(1) << width) return;
+    const Origin here = {x.truth, 0, narrow, width, int64_t(unsigned_reading(a, width)), resolve(place)};
+    report(stored, place, x.is_wrong(0) ? x.origin : here);
 }
 
 // Going from unsigned to signed takes no instruction. Only the variable's declared type shows it.
