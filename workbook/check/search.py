@@ -1,6 +1,7 @@
 """Search over n for the first size that breaks: climb, bisect, then probe below the answer."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from workbook.check.examine import QUICK, THOROUGH, TOTAL_STEPS, Effort, Examiner
@@ -27,8 +28,14 @@ def check(plan: Plan, max_n: int = DEFAULT_MAX_N, folder: Path | None = None) ->
     if not 1 <= max_n <= LARGEST:
         raise InputError(f"The largest n must be from 1 to 2**64, not {max_n}.")
     plan.parse()
-    built = instrument(plan.kernel, plan.name, folder)
+    with ThreadPoolExecutor() as meanwhile:
+        meanwhile.submit(device.cpu_worker.call, _wake)
+        built = instrument(plan.kernel, plan.name, folder)
     return device.cpu_worker.call(_search, built, plan, max_n, cpu_seconds=CPU_SECONDS)
+
+
+def _wake() -> None:
+    """Being sent this makes a new worker import the checker, while the compiler is still busy."""
 
 
 def _search(built: Instrumented, plan: Plan, max_n: int) -> Report:
