@@ -133,6 +133,33 @@ def test_integer_intrinsics():
     )
 
 
+@pytest.mark.parametrize(
+    ("suffix", "bits", "is_signed"),
+    [("s32", 32, True), ("u32", 32, False), ("s16x2", 16, True), ("u16x2", 16, False)],
+)
+def test_dpx_intrinsics(suffix, bits, is_signed):
+    def each(function):
+        def packed(*row):
+            results = map(function, *(parts(word, bits, is_signed) for word in row))
+            return sum(result % 2**bits << bits * k for k, result in enumerate(results))
+
+        return packed
+
+    def plus(x, y):
+        return signed(x + y, bits) if is_signed else (x + y) % 2**bits
+
+    call = f"__vibmax_{suffix}(a, b, {'&high, ' * (bits == 16)}&low)"
+    functions = {
+        f"__vimax3_{suffix}(a, b, c)": max,
+        f"__viaddmin_{suffix}(a, b, c)": lambda x, y, z: min(plus(x, y), z),
+        f"[=] {{ bool high = 0, low; {call}; return high << 16 | low; }}()": lambda x, y, z: x >= y,
+    }
+    if is_signed:
+        functions[f"__vimin_{suffix}_relu(a, b)"] = lambda x, y, z: max(min(x, y), 0)
+        functions[f"__viaddmax_{suffix}_relu(a, b, c)"] = lambda x, y, z: max(plus(x, y), z, 0)
+    check_words({text: each(function) for text, function in functions.items()})
+
+
 def test_simd_intrinsics():
     def each(bits, is_signed, function):
         def packed(a, b, c):

@@ -47,6 +47,7 @@ def test_a_result_is_reported_exactly_when_it_does_not_fit(kind):
         ("x[(unsigned)n << 16 | 5] = 1;", 2**16 - 1, "65536 << 16"),
         ("unsigned at[3] = {}; at[n & 1] = n * 2; x[at[0] + at[1]] = 1;", 2**31 - 1, "4294967296 does not"),
         ("struct { unsigned a : 5, b : 20; } p; p.b = n; x[p.b] = 1;", 2**20 - 1, "not fit the 20-bit"),
+        ("unsigned at = n; at = at << 2 | 1; x[at] = 1;", 2**30 - 1, "1073741824 << 2"),
         ("int local[4] = {}; local[n] = 1;", 3, "Index 4 is outside a local array"),
         ("x[n] = 1;", 2**40 - 1, f"x[{2**40}], but x has {2**40} elements"),
         ("x[5 - n] = 1;", 5, "touches x[-1]"),
@@ -71,6 +72,10 @@ def test_each_kind_of_fault_begins_at_its_boundary(body, last_good, told):
         "unsigned u = n; x[(u * 77) % 1000] = x[(u * 77) & 1023];",
         "unsigned u = n; x[(u << 7 | u >> 25) >> 20] = 1;",
         "struct { unsigned tag : 20; } p; p.tag = unsigned(n) * 2654435761u; p.tag = n & 0xfffff;",
+        "unsigned crc = ~0u; x[(uint8_t)(crc ^ x[0])] = 1;",
+        "unsigned h = n; h = 7 + (h << 6) + (h << 16) - h; x[h < 5] = 1;",
+        "unsigned h = n; h += h << 10; x[h < 5] = 1;",
+        "uint64_t h = n * 1000; x[(unsigned)(h ^ h >> 32)] = 1;",
         "unsigned u = n; x[0xffffffffu - u] = x[u & -u];",
         "int flags = 0; flags |= 1u << 31; x[flags < 0] = 1;",
     ],
@@ -123,3 +128,23 @@ def test_an_overflow_inside_a_pytorch_helper_is_blamed_on_its_caller():
     body, helpers = "x[at::ceil_div(int(n), 8)] = 1;", "#include <ATen/ceil_div.h>\n"
     assert trace(body, 2**31 - 9, helpers=helpers).right
     assert trace(body, 2**31 - 8, helpers=helpers).verdict.startswith("line 3:")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "out[0] = n;",
+        "short s = n; out[1] = s;",
+        "*(short2*)out = make_short2(1, n);",
+        "struct P { short a, b, c; } p = {1, 2, short(n)}; *(P*)out = p;",
+    ],
+)
+def test_a_result_that_turns_negative_as_it_is_stored(body):
+    kernel = Kernel(f"__global__ void k(short* out, int64_t n) {{\n{body}\n}}")
+    good, bad = (wb.trace(wb.Launch(kernel, 1, 1, [wb.Buffer("int16", 4), n])) for n in (2**15 - 1, 2**15))
+    assert good.right and "32768 does not fit a signed 16-bit integer" in bad.verdict
+
+
+def test_unpacked_bits_may_be_stored_as_signed():
+    kernel = Kernel("__global__ void k(int* out, uint64_t p) { out[0] = p >> 32; out[1] = p & 0xffffffff; }")
+    assert wb.trace(wb.Launch(kernel, 1, 1, [wb.Buffer("int32", 2), 2**64 - 5])).right

@@ -68,6 +68,9 @@ class Emitter:
         self.private = {name for name, kind in self.allocas.items() if kind in SIZES}
         self.private -= set(re.findall(r"%\d+", other_uses))
         self.shifted_right = set(re.findall(r"(%\d+) = [al]shr", body))
+        self.bitwise = set(re.findall(r"(%\d+) = (?:[al]shr|shl|and|or|xor) ", body))
+        xors = re.findall(r"(%\d+) = xor \w+ (\S+), (\S+),", body)
+        self.folded = {result for result, *sides in xors if self.shifted_right & set(sides)}  # h ^ h >> 32
         self.labels_passed: set[str] = set()
         self.tags: dict[str, str] = {}
         self.out = [re.sub(r" byval\([^()]*\)", "", self.head)]  # the caller makes the copy instead

@@ -86,7 +86,7 @@ def describe_origin(op: str, bits: int, a: int, b: int, got: int, is_signed: boo
     if op == "to_float":
         name = "float" if bits == 24 else "double"
         return "float-index", f"{a} goes through a {name}, which holds every integer only up to 2**{bits}."
-    if op == "sign":
+    if op == "sign" or (op == "narrow" and got < 0 <= a < 2**bits):
         return "narrowing", f"{a} does not fit a signed {bits}-bit integer, and becomes {got}."
     if op in ("narrow", "from_float"):
         return "narrowing", f"{a} does not fit the {bits}-bit integer that it is put in, and becomes {got}."

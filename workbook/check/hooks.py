@@ -21,7 +21,7 @@ EVENTS = (
     *("step_cap", "zero_divisor", "null_pointer", "inline_ptx", "nested_launch"),
 )
 PLAIN, HIGH, SCRAMBLED = "0", "1", "2"
-SIGNED, UNSIGNED, QUIET, ROTATION = 1, 2, 4, 8
+SIGNED, UNSIGNED, QUIET, ROTATION, UNPACKING = 1, 2, 4, 8, 16
 
 FIRST_ARRAY_SLOT = 64  # the slots below it are the kernel's arguments
 

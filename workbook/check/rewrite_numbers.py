@@ -4,9 +4,12 @@ import re
 
 from workbook.check import ir
 from workbook.check.emitter import BITS, FLOAT_DIGITS, SIZES, Emitter, Instruction
-from workbook.check.hooks import HIGH, OPS, PLAIN, ROTATION, SCRAMBLED, SIGNED, UNSIGNED
+from workbook.check.hooks import HIGH, OPS, PLAIN, QUIET, ROTATION, SCRAMBLED, SIGNED, UNPACKING, UNSIGNED
 
 RECURRENCE = re.compile(r"\b(\w+)\s*(?:\*=|=[^;=]*(?:\b\1\s*\*|\*\s*\1\b))")  # h = h * 31 + c
+SHIFT_RECURRENCE = re.compile(  # h += h << 10, or h = (h << 5) + h + c
+    r"\b(\w+)\s*(?:[-+^]=|=(?=(?:[^;=]*\b\1\b){2}))[^;=]*\b\1\s*<<"
+)
 
 
 def binary(code: Emitter, it: Instruction) -> str | None:
@@ -40,6 +43,8 @@ def literal_tag(code: Emitter, op: str, kind: str, value: str, is_left: bool = F
     if op in ("add", "mul") and is_odd_constant and abs(number) >= 2**20:
         return SCRAMBLED
     if op == "mul" and number % 2 == 1 and number >= 31 and RECURRENCE.search(code.source_line):
+        return SCRAMBLED
+    if op == "shl" and not is_left and SHIFT_RECURRENCE.search(code.source_line):
         return SCRAMBLED
     is_high = number < -(2**24) or (number < 0 and op == "sub" and is_left)
     return HIGH if is_high and kind == "i32" else PLAIN
@@ -81,7 +86,8 @@ def cast(code: Emitter, it: Instruction) -> str | None:
     if kind not in BITS or (it.opcode == "trunc" and to == "i8" and a in code.shifted_right):
         return None  # (uint8_t)(x >> 8) picks out a byte
     if to in BITS:
-        flags = code.quiet if it.opcode == "trunc" else flags
+        if it.opcode == "trunc":
+            flags = code.quiet | QUIET * (a in code.folded) | UNPACKING * (a in code.bitwise)
         return code.hook("i64", "resize", flags, BITS[kind], BITS[to], *code.tagged(kind, a), code.place)
     if to in FLOAT_DIGITS and not code.quiet:
         return code.hook(

@@ -23,7 +23,8 @@ HOST_INCLUDE = re.compile(
 DYNAMIC_SHARED = re.compile(r"\b(?:extern(\s[^;(){}]*?)__shared__|__shared__(\s+)extern)\b([^;]*?\]\s*);")
 STATIC_SHARED = re.compile(r"\b__shared__\b[^;{}=\n]*?(\w+)\s*\[[^;\n]*;(?=[ \t]*(//.*)?$)", re.M)
 UNSUPPORTED = re.compile(r"\b(?:asm|__asm__|__asm)\b[\w\s]*\([^;]*\)|\b[\w:]+(?:<[^;<>]*>)?\s*<<<[^;]*\)")
-STANDARD_NAMES = {
+IMPLIED_BY = {
+    "device/dpx.h": r"__vi(add|b)?(min|max)",  # few kernels use these, and every compile would pay for them
     "cstdint": r"std::(u?int|size_t|ptrdiff_t)",
     "cmath": r"std::",
     "limits": r"numeric_limits",
@@ -126,7 +127,7 @@ def implied_headers(source: str) -> list[str]:
     """What nvcc's own headers, or the host includes that we drop, would have brought in."""
     headers = ["device/torch.h"] if re.search(r"#\s*include\s*[<\"](torch|ATen|c10)/", source) else []
     code = COMMENT_OR_LITERAL.sub("", device_code(source))
-    return headers + [header for header, names in STANDARD_NAMES.items() if re.search(names, code)]
+    return headers + [header for header, names in IMPLIED_BY.items() if re.search(names, code)]
 
 
 def _name_unsupported(source: str) -> str:

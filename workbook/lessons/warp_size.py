@@ -29,7 +29,7 @@ TILES = [
     Tile("unchanged", paint.LIGHT),
     Tile("written", paint.BLUE),
     Tile("partly written", paint.PALE_BLUE, ".", paint.BLUE),
-    Tile("1 or more wrong", paint.PALE_RED, "/", paint.RED),
+    Tile("some wrong", paint.PALE_RED, "/", paint.RED),
     Tile("stray writes", paint.RED, "x"),
 ]
 SIZE = Size(

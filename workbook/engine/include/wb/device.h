@@ -1,7 +1,7 @@
 // CUDA's device language, as plain C++: everything that nvcc offers without an #include.
 //
 // The checker takes integer arithmetic in our headers as deliberate. The exceptions are device/minmax.h,
-// device/convert.h and cooperative_groups.h, which compute on the reader's behalf.
+// device/convert.h, device/torch_indices.h and cooperative_groups.h, which compute on the reader's behalf.
 #pragma once
 
 #include <fenv.h>

@@ -111,6 +111,7 @@ struct Entry {
     const char* pointer;
     uint64_t epoch, size, bits;
     Tag tag;
+    bool is_integer;
 };
 static Entry entries[1 << 14];
 static bool has_entries;
@@ -122,11 +123,24 @@ WB_INLINE int64_t value_at(const char* real, uint64_t size) {
     return size == 1 ? *(const int8_t*)real : size == 2 ? *(const int16_t*)real : size == 4 ? *(const int32_t*)real : *(const int64_t*)real;
 }
 
-inline void copy_tags(char* to, const char* from, uint64_t size) {
+// A result may be a wrapped checksum or a packed byte. It may not be a count or a position cut short.
+WB_SLOW void judge_result(const char* pointer, int64_t value, uint64_t size, Tag tag, Place place) {
+    const Value x(value, tag, 8 * size, place);
+    const Slot& slot = slots[uint64_t(pointer) >> 56];
+    if (slot.sign && size > 1 && x.is_wrong(slot.sign) && !(x.truth < 0 && x.truth >= INT32_MIN))
+        if (x.origin.op == narrow || x.origin.op == to_float || x.origin.bits < x.bits || x.origin.place & 1)
+            report(stored, place, x.origin);
+}
+
+// `copied` is where the bytes themselves can be read, if anywhere.
+inline void copy_tags(char* to, const char* from, const char* copied, uint64_t size, Place place) {
     for (uint64_t at = 0; at < size && at < 512; at += 2) {
         if (has_entry(from + at)) {
             const Entry source = entry_for(from + at);
-            entry_for(to + at) = {to + at, epoch, source.size, source.bits, source.tag};
+            const bool is_element = source.size == uint64_t(slots[uint64_t(to) >> 56].itemsize) && at + source.size <= size;
+            if (copied && is_element && source.is_integer && source.bits == uint64_t(value_at(copied + at, source.size)))
+                judge_result(to + at, source.bits, source.size, source.tag, place);
+            entry_for(to + at) = {to + at, epoch, source.size, source.bits, source.tag, source.is_integer};
         } else if (has_entry(to + at)) {
             entry_for(to + at).epoch = 0;
         }
@@ -136,8 +150,8 @@ inline void copy_tags(char* to, const char* from, uint64_t size) {
 WB_SLOW Tag find_tag(const char* pointer, const char* real, uint64_t size) {
     const Entry& entry = entry_for(pointer);
     if (has_entry(pointer) && entry.size == size) return entry.bits == uint64_t(value_at(real, size)) ? entry.tag : plain;
-    if (size >= 8 && is_real(pointer))
-        for (uint64_t at = 0; at < size && at < 16; at += 4)
+    if (size >= 4 && is_real(pointer))
+        for (uint64_t at = 0; at < size && at < 16; at += 2)
             if (has_entry(pointer + at)) return uint64_t(pointer) << 3 | bundle;
     const Slot& slot = slots[uint64_t(pointer) >> 56];
     return slot.sign == as_unsigned && uint64_t(slot.itemsize) == size && value_at(real, size) < 0 ? high : plain;
@@ -147,24 +161,19 @@ WB_HOOK Tag wb_loaded(const char* pointer, const char* real, uint64_t size, int6
     return WB_LIKELY(!has_entries && !(is_integer && size >= 4 && value_at(real, size) < 0)) ? plain : find_tag(pointer, real, size);
 }
 
-WB_SLOW void keep_tag(char* pointer, const char* real, uint64_t size, Tag tag, int64_t is_watched, Place place) {
-    if ((tag & 7) == bundle) return copy_tags(pointer, reinterpret_cast<const char*>(tag >> 3), size);
+WB_SLOW void keep_tag(char* pointer, const char* real, uint64_t size, Tag tag, int64_t is_integer, Place place) {
+    if ((tag & 7) == bundle) return copy_tags(pointer, reinterpret_cast<const char*>(tag >> 3), real, size, place);
     if (!tag) {
         if (has_entry(pointer)) entry_for(pointer).epoch = 0;
         return;
     }
-    const Value x(value_at(real, size), tag, 8 * size, place);
-    const Slot& slot = slots[uint64_t(pointer) >> 56];
-    // A result may be a wrapped checksum or a packed byte. It may not be a count or a position cut short.
-    if (is_watched && slot.sign && size > 1 && x.is_wrong(slot.sign) && !(x.truth < 0 && x.truth >= INT32_MIN))
-        if (x.origin.op == narrow || x.origin.op == to_float || x.origin.bits < x.bits || x.origin.place & 1)
-            report(stored, place, x.origin);
-    entry_for(pointer) = {pointer, epoch, size, uint64_t(x.got), tag};
+    if (is_integer) judge_result(pointer, value_at(real, size), size, tag, place);
+    entry_for(pointer) = {pointer, epoch, size, uint64_t(value_at(real, size)), tag, is_integer != 0};
     has_entries = true;
 }
 
-WB_HOOK void wb_stored(char* pointer, const char* real, uint64_t size, Tag tag, int64_t is_watched, Place place) {
-    if (!WB_LIKELY(!tag && !has_entries)) keep_tag(pointer, real, size, tag, is_watched, place);
+WB_HOOK void wb_stored(char* pointer, const char* real, uint64_t size, Tag tag, int64_t is_integer, Place place) {
+    if (!WB_LIKELY(!tag && !has_entries)) keep_tag(pointer, real, size, tag, is_integer, place);
 }
 
 // One register of a struct that a function returned in two.
@@ -178,7 +187,7 @@ WB_SLOW void transfer(char* to, char* from, int byte, uint64_t size, Place place
         if (from) memmove(wb_write(to + done, part, place), wb_read(from + done, part, place), part);
         else memset(wb_write(to + done, part, place), byte, part);
     }
-    if (has_entries && from) copy_tags(to, from, size);
+    if (has_entries && from) copy_tags(to, from, is_real(from) ? from : nullptr, size, place);
 }
 
 WB_HOOK void wb_copy(char* to, char* from, uint64_t size, Place place) {

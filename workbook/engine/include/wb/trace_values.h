@@ -17,7 +17,8 @@ enum Kind : Tag {
     recorded,    // see its Record
     bundle,      // several fields in one register; their tags are still at the address they came from
 };
-enum Flags : int64_t { as_signed = 1, as_unsigned = 2, quiet = 4, rotation = 8 };
+enum Flags : int64_t { as_signed = 1, as_unsigned = 2, quiet = 4, rotation = 8, unpacking = 16 };
+constexpr Tag cut_down = Tag(1) << 63;  // on a `high` tag: the value was narrowed, and is not just unsigned
 
 struct Record {
     Wide truth;
@@ -53,7 +54,8 @@ struct Value {
             truth = found.truth, lost = found.lost, origin = found.origin;
         } else if (kind == high) {
             truth = unsigned_reading(got, bits);
-            origin = {truth, 0, change_sign, bits, got, tag >> 3 ? Place(tag >> 3) : resolve(here)};
+            const Place place = (tag & ~cut_down) >> 3;
+            origin = {truth, 0, tag & cut_down ? narrow : change_sign, bits, got, place ? place : resolve(here)};
         } else if (kind != scrambled) {
             kind = plain;
         }
@@ -154,7 +156,10 @@ WB_SLOW Tag resize(int64_t flags, int64_t from, int64_t to, int64_t a, Tag ta, P
     if (to > from) return !x.is_wrong(flags) ? plain : flags & quiet ? scrambled : record(x.truth, x.lost, x.origin);
     const int64_t got = wrapped(a, to);
     if (!x.lost && x.truth == got) return plain;
-    return conclude(x.truth, x.lost, {x.truth, 0, narrow, to, got, resolve(place)}, flags, x, x);
+    // A size that outgrows a byte is caught at 256. So a far larger value is having its low byte taken.
+    if (to == 8 && !x.is_wrong(0) && magnitude(x.truth) >= 1 << 16) return scrambled;
+    const Tag tag = conclude(x.truth, x.lost, {x.truth, 0, narrow, to, got, resolve(place)}, flags, x, x);
+    return (tag & 7) == high && !(flags & unpacking) ? tag | cut_down : tag;
 }
 
 WB_HOOK Tag wb_resize(int64_t flags, int64_t from, int64_t to, int64_t a, Tag ta, Place place) {
@@ -170,13 +175,13 @@ WB_HOOK void wb_bit_field(int64_t from, int64_t width, int64_t a, Tag ta, Place 
 }
 
 // Going from unsigned to signed takes no instruction. Only the variable's declared type shows it.
-WB_SLOW Tag make_signed(int64_t bits, int64_t a, Place place) {
+WB_SLOW Tag make_signed(int64_t bits, int64_t a, Tag ta, Place place) {
     const Wide truth = unsigned_reading(a, bits);
-    return record(truth, false, {truth, 0, change_sign, bits, a, resolve(place)});
+    return record(truth, false, {truth, 0, ta & cut_down ? narrow : change_sign, bits, a, resolve(place)});
 }
 
 WB_HOOK Tag wb_signed_variable(int64_t bits, int64_t a, Tag ta, Place place) {
-    return WB_LIKELY((ta & 7) != high) ? ta : make_signed(bits, a, place);
+    return WB_LIKELY((ta & 7) != high) ? ta : make_signed(bits, a, ta, place);
 }
 
 // A float is marked if an integer above 2**digits went into it, exact or not: that grows steadily with n.
