@@ -140,17 +140,14 @@ inline bool release_block() {
 template <void (*Thread)()> void fiber_main() {
     const unsigned first = threads_started, width = blockDim.x, height = blockDim.y;
     uint3 next = {first % width, first / width % height, first / width / height};
-    // If a thread waits, other fibers start all the rest, and this loop ends when it returns.
-    while (threads_started < block_threads) {
-        ++threads_started;
-        threadIdx = next;
-        asm volatile("" : : "m"(threadIdx) : "memory");  // stored now, so that a crash names the right thread
-        Thread();
-        if (++next.x == width) {
-            next.x = 0;
-            if (++next.y == height) next.y = 0, ++next.z;
-        }
-    }
+    for (; next.z < blockDim.z; next.y = 0, ++next.z)
+        for (; next.y < height; next.x = 0, ++next.y)
+            for (threadIdx = next; next.x < width; ++next.x) {
+                threadIdx.x = next.x;
+                asm volatile("" : : "m"(threadIdx) : "memory");  // stored now, so that a crash names the right thread
+                Thread();
+                if (has_waited) return suspend(State::done);  // other fibers have started all the rest
+            }
     suspend(State::done);
 }
 
@@ -178,7 +175,8 @@ template <void (*Thread)()> void run_block(int64_t number) {
         void** frame = reinterpret_cast<void**>(top) - WB_FRAME_WORDS;
         frame[WB_RETURN_WORD] = reinterpret_cast<void*>(fiber_main<Thread>);
         fibers[fiber_count].stack = frame;
-        resume(fibers[fiber_count++]);
+        resume(fibers[fiber_count]);
+        threads_started = fibers[fiber_count++].rank + 1;
     }
     if (abandoned || fibers[0].state == State::done) return;
     has_waited = true;
