@@ -80,10 +80,11 @@ def test_accidents(body, told, monkeypatch):
     assert_next_call_works()
 
 
-def test_a_crash_names_the_thread_at_fault():
-    kernel = Kernel("__global__ void k(float* x) { x[threadIdx.x] = 0; }")
-    with pytest.raises(wb.Crash, match=r"thread \(44, 0, 0\)"):
-        wb.run(wb.Launch(kernel, 1, 128, [wb.Buffer("float32", 44)]))
+@pytest.mark.parametrize("before", ["", "__syncthreads();"])
+def test_a_crash_names_the_thread_at_fault(before):
+    kernel = Kernel(f"__global__ void k(float* x) {{ {before} x[threadIdx.y * 32 + threadIdx.x] = 0; }}")
+    with pytest.raises(wb.Crash, match=r"thread \(12, 1, 0\)"):
+        wb.run(wb.Launch(kernel, 1, (32, 4), [wb.Buffer("float32", 44)]))
 
 
 def test_a_block_that_fills_memory_is_stopped(monkeypatch):

@@ -77,7 +77,8 @@ def unit(headers: list[str], text: str, label: str, entry: str) -> str:
 def build(text: str, target: str = HOST) -> bytes:
     def compile_and_link() -> bytes:
         # Signed overflow and endless loops are undefined. These flags make both do what they say.
-        return link(clang(text, ["-xc++", "-c", "-fwrapv", "-fno-finite-loops"], target), target)
+        defined = ["-fwrapv", "-fno-finite-loops"]
+        return link(clang(text, ["-xc++", "-c", "-O3", *defined], target), target)
 
     return cache.cached(f"{fingerprint()} {target} {text}", compile_and_link)
 

@@ -10,7 +10,7 @@ namespace wb {
 
 inline void say_where(int number) {
     dprintf(2, "It happened in block (%u, %u, %u), thread (%u, %u, %u).\n", blockIdx.x, blockIdx.y, blockIdx.z,
-            threadIdx.x, threadIdx.y, threadIdx.z);
+            running_rank % blockDim.x, running_rank / blockDim.x % blockDim.y, running_rank / blockDim.x / blockDim.y);
     signal(number, SIG_DFL);
     raise(number);
 }
@@ -21,7 +21,14 @@ inline int64_t milliseconds() {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-template <auto Kernel> WB_INLINE void thread() { wb::call(Kernel, launch->args); }
+template <class... Parameters> constexpr size_t parameter_count(void (*)(Parameters...)) { return sizeof...(Parameters); }
+
+// It has its own copy of the arguments, which the optimiser can keep in registers.
+template <auto Kernel> struct Thread {
+    uint64_t args[parameter_count(Kernel) + 1];
+    Thread() { memcpy(args, launch->args, parameter_count(Kernel) * sizeof(uint64_t)); }
+    WB_INLINE void operator()() const { wb::call(Kernel, args); }
+};
 
 // Runs blocks `from` to `to` of the grid, or of `chosen`. Comes back early to let Python report progress.
 template <auto Kernel> int64_t run_blocks(const Launch* described, const int64_t* chosen, int64_t from, int64_t to) {
@@ -30,7 +37,7 @@ template <auto Kernel> int64_t run_blocks(const Launch* described, const int64_t
     for (int number : fatal) signal(number, say_where);
     const int64_t deadline = milliseconds() + 50;
     while (from < to) {
-        run_block<thread<Kernel>>(chosen ? chosen[from] : from);
+        run_block<Thread<Kernel>>(chosen ? chosen[from] : from);
         if (++from % 8 == 0 && milliseconds() > deadline) break;
     }
     for (int number : fatal) signal(number, SIG_DFL);

@@ -71,6 +71,7 @@ static const Launch* launch;
 static Fiber fibers[1024];
 static Fiber* running;
 static void* scheduler;
+static volatile unsigned running_rank;  // for a crash to name: the optimiser may store threadIdx late
 static unsigned fiber_count, threads_started, block_threads;
 static int block_votes, block_voters;
 static bool abandoned, has_waited;
@@ -137,15 +138,16 @@ inline bool release_block() {
     return block_voters > 0;
 }
 
-template <void (*Thread)()> void fiber_main() {
+template <class Thread> void fiber_main() {
+    const Thread thread{};
     const unsigned first = threads_started, width = blockDim.x, height = blockDim.y;
     uint3 next = {first % width, first / width % height, first / width / height};
     for (; next.z < blockDim.z; next.y = 0, ++next.z)
         for (; next.y < height; next.x = 0, ++next.y)
             for (threadIdx = next; next.x < width; ++next.x) {
+                running_rank = next.x + width * (next.y + height * next.z);
                 threadIdx.x = next.x;
-                asm volatile("" : : "m"(threadIdx) : "memory");  // stored now, so that a crash names the right thread
-                Thread();
+                thread();
                 if (has_waited) return suspend(State::done);  // other fibers have started all the rest
             }
     suspend(State::done);
@@ -154,6 +156,7 @@ template <void (*Thread)()> void fiber_main() {
 inline void resume(Fiber& fiber) {
     running = &fiber;
     threadIdx = fiber.thread;
+    running_rank = fiber.rank;
     wb_switch(&scheduler, fiber.stack);
 }
 
@@ -165,7 +168,7 @@ inline void begin(const Launch* described) {
 }
 
 // Runs every thread of the block numbered `number`, with x fastest.
-template <void (*Thread)()> void run_block(int64_t number) {
+template <class Thread> void run_block(int64_t number) {
     blockIdx = {unsigned(number % gridDim.x), unsigned(number / gridDim.x % gridDim.y), unsigned(number / gridDim.x / gridDim.y)};
     fiber_count = threads_started = 0;
     abandoned = has_waited = false;

@@ -30,12 +30,14 @@ static const Trace* traced;
 static const bool* chosen_threads;
 static int64_t steps_before_thread;
 
-template <auto Kernel> void traced_thread() {
-    if (chosen_threads && !chosen_threads[thread_rank()]) return;
-    steps_before_thread = steps;
-    memcpy(wb_argument_tags, traced->tags, traced->argument_count * sizeof(Tag));
-    wb::call(Kernel, launch->args);
-}
+template <auto Kernel> struct TracedThread {
+    void operator()() const {
+        if (chosen_threads && !chosen_threads[thread_rank()]) return;
+        steps_before_thread = steps;
+        memcpy(wb_argument_tags, traced->tags, traced->argument_count * sizeof(Tag));
+        wb::call(Kernel, launch->args);
+    }
+};
 
 // Every run starts from the same memory, so that its result does not depend on the runs before it.
 inline void reset_memory() {
@@ -55,7 +57,7 @@ template <auto Kernel> const Finding* trace_block(const Trace* trace, int64_t bl
     finding = {}, steps = 0, step_limit = limit;
     reset_memory();
     begin(&trace->launch);
-    run_block<traced_thread<Kernel>>(block);
+    run_block<TracedThread<Kernel>>(block);
     finding.steps = steps, finding.thread_steps = steps - steps_before_thread, finding.has_waited = has_waited;
     return &finding;
 }
