@@ -95,7 +95,11 @@ def test_a_block_that_fills_memory_is_stopped(monkeypatch):
     assert_next_call_works()
 
 
-def test_an_interrupt(monkeypatch):
+def test_an_interrupt(monkeypatch, request):
+    # A process started in the background ignores SIGINT. A Jupyter kernel sets this handler too.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def interrupt_soon(*args):
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
         return wait(*args)
