@@ -19,10 +19,10 @@ def size_of(kind: str) -> str:
     return str(SIZES.get(kind) or f"ptrtoint (ptr getelementptr ({kind}, ptr null, i32 1) to i64)")
 
 
-def _bit_fields(body: str) -> set[str]:
-    """The `and`s that cut a value to fit a bit-field. Each follows a load of the field's neighbours."""
-    masks = re.findall(r"(%\d+) = load .*!dbg (!\d+).*\n  (%\d+) = and \w+ (%\d+), \d+, !dbg \2\b", body)
-    return {result for neighbours, _, result, value in masks if value != neighbours}
+def _bit_field_widths(body: str) -> dict[str, int]:
+    """By the `and` that cuts a value to fit the field. Each follows a load of the field's neighbours."""
+    masks = re.findall(r"(%\d+) = load .*!dbg (!\d+).*\n  (%\d+) = and \w+ (%\d+), (\d+), !dbg \2\b", body)
+    return {result: int(mask).bit_length() for loaded, _, result, value, mask in masks if value != loaded}
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Emitter:
         self.tags: dict[str, str] = {}
         self.out = [re.sub(r" byval\([^()]*\)", "", self.head)]  # the caller makes the copy instead
         self.place, self.source_line = 0, ""
-        self.bit_fields = _bit_fields(body)
+        self.bit_field_widths = _bit_field_widths(body)
 
     def _moved_to_slot(self, symbol: re.Match[str]) -> str:
         address = self.module.addresses.get(symbol[1])

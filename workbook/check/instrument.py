@@ -43,9 +43,7 @@ def instrument(
 
     def build() -> bytes:
         plain, missing = build_what_is_needed(kernel, entry, emit_ir)
-        text, parameters, arrays, thresholds = _rewrite(plain, kernel)
-        library = compiler.link(compiler.clang(text, ["-xir", "-c"], target), target)
-        return pickle.dumps(Instrumented(library, parameters, arrays, thresholds, missing))
+        return pickle.dumps(_build_with_hooks(plain, kernel, target, missing))
 
     included = re.findall(r'#\s*include\s*[<"]([^">]+)', kernel.source)
     if folder and any(os.path.exists(folder / header) for header in included):
@@ -54,7 +52,7 @@ def instrument(
     return pickle.loads(cache.cached(f"{compiler.fingerprint()} {target} {rewriter} {unit(kernel)}", build))
 
 
-def _rewrite(text: str, kernel: Kernel) -> tuple[str, list[ir.Variable], list[str], set[int]]:
+def _build_with_hooks(text: str, kernel: Kernel, target: str, missing_headers: list[str]) -> Instrumented:
     debug = ir.DebugInfo(text)
     # An optimiser that trusted these could read through a pointer that is only a slot's number.
     text = re.sub(r" dereferenceable(_or_null)?\(\d+\)", "", text)
@@ -84,12 +82,10 @@ def _rewrite(text: str, kernel: Kernel) -> tuple[str, list[ir.Variable], list[st
     rows = [f"{{ptr, i64}} {{ptr @{symbol}, i64 {size_of(kind)}}}" for symbol, (kind, _) in arrays.items()]
     rows.append("{ptr, i64} zeroinitializer")
     lines.append(f"@wb_arrays = internal constant [{len(rows)} x {{ptr, i64}}] [{', '.join(rows)}]")
-    return (
-        "\n".join([*lines, *sorted(module.declarations)]),
-        parameters,
-        [name for _, name in arrays.values()],
-        module.thresholds,
-    )
+    hooked = "\n".join([*lines, *sorted(module.declarations)])
+    library = compiler.link(compiler.clang(hooked, ["-xir", "-c"], target), target)
+    names = [name for _, name in arrays.values()]
+    return Instrumented(library, parameters, names, module.thresholds, missing_headers)
 
 
 def _arrays(text: str, debug: ir.DebugInfo, main_file: str) -> dict[str, tuple[str, str]]:

@@ -15,9 +15,9 @@ SHIFT_RECURRENCE = re.compile(  # h += h << 10, or h = (h << 5) + h + c
 def binary(code: Emitter, it: Instruction) -> str | None:
     kind, a, b = it.two_operands()
     tag = None
-    if kind in BITS and it.name in code.bit_fields and int(b).bit_length() >= 16 and not code.quiet:
-        code.hook("void", "bit_field", BITS[kind], int(b).bit_length(), *code.tagged(kind, a), code.place)
     if kind in BITS:
+        if (width := code.bit_field_widths.get(it.name, 0)) >= 16 and not code.quiet:
+            code.hook("void", "bit_field", BITS[kind], width, *code.tagged(kind, a), code.place)
         op = it.opcode[1:] if it.opcode[1:] in ("div", "rem", "shr") else it.opcode
         flags, tags = code.quiet, [code.tag(a), code.tag(b)]
         if op in ("div", "rem", "shr"):
