@@ -10,7 +10,8 @@ import workbook as wb
 from benchmarks.measure import MIB, not_measured, report
 from tests import standin
 from tests.cells import Notebook
-from workbook.engine import cuda, device
+from workbook.engine import device
+from workbook.engine.cuda import jobs as cuda
 
 REPEATS = 9
 RATIOS = {

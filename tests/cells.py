@@ -20,8 +20,8 @@ def substitute(text, old, new):
 class Notebook:
     """A cell's name is its id. `book["x"]` is the variable x, once a cell has defined it."""
 
-    def __init__(self, number, *first_cells):
-        [self.path] = [path for path in NOTEBOOKS if path.name.startswith(number)]
+    def __init__(self, number, *first_cells, folder=ROOT / "notebooks"):
+        [self.path] = folder.glob(f"{number}*.ipynb")
         self.document = nbformat.read(self.path, 4)
         self.cells = {cell.id: cell for cell in self.document.cells}
         self.namespace = {"display": lambda *results: None}

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from workbook.engine.channel import Channel
+from workbook.engine.worker.channel import Channel
 
 
 def test_messages_sent_together_are_each_announced():

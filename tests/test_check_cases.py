@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from workbook.check import search
-from workbook.check.plan import Plan
+from workbook.check.cuda.plan import Plan
 from workbook.cli import read_kernel
 
 FILES = sorted(Path(__file__).with_name("kernels").glob("*/*.cu"))

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from tests import standin
-from workbook.engine import cuda, device
-from workbook.engine.code import Kernel
-from workbook.engine.errors import CompileError, Crash, InputError, WorkbookError
-from workbook.engine.launch import Buffer, Each, Launch, cdiv
-from workbook.engine.worker import Worker
+from workbook.code import Kernel
+from workbook.engine import device
+from workbook.engine.cuda import jobs as cuda
+from workbook.engine.worker.parent import Worker
+from workbook.errors import CompileError, Crash, InputError, WorkbookError
+from workbook.launch import Buffer, Each, Launch, cdiv
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's packages exist only on Linux")
 
@@ -67,7 +68,7 @@ def gpu_worker(monkeypatch):
 
 
 def reopen_card():
-    from workbook.engine import cuda_card
+    from workbook.engine.cuda import card as cuda_card
 
     cuda_card.first.cache_clear()
     try:
@@ -83,7 +84,7 @@ def hide_module(name):
 def test_no_driver_is_found_without_importing_nvidias_packages():
     script = """if True:
         import sys
-        from workbook.engine import cuda
+        from workbook.engine.cuda import jobs as cuda
         cuda.DRIVER_LIBRARY = "libabsent.so.1"
         try:
             cuda.card_name()
@@ -302,7 +303,7 @@ def test_a_bad_launch_never_reaches_the_card(execute, launch, settings, message)
 def misuse_driver():
     from cuda.bindings import driver
 
-    from workbook.engine.cuda_memory import _on_the_card
+    from workbook.engine.cuda.memory import _on_the_card
 
     cuda.card_name()
     _, handle = driver.cuMemCreate(4 * MIB, _on_the_card(), 0)

@@ -11,9 +11,9 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import workbook as wb
-from workbook.engine import compiler
-from workbook.engine.code import Kernel
-from workbook.engine.errors import CompileError
+from workbook.code import Kernel
+from workbook.engine.cpu import compiler
+from workbook.errors import CompileError
 
 DTYPES = {"int": "int32", "unsigned": "uint32", "int64_t": "int64", "float": "float32", "double": "float64"}
 EDGES = [0, 1, 2, 31, 32, 0x7F, 0x80, 0x7FFF8000, 0x7FFFFFFF, 0x80000000, 0x80808080, 0xFFFFFFFF]
@@ -573,13 +573,13 @@ def test_pytorch_limits_and_warp_helpers(name, dtype):
 @pytest.mark.parametrize("target", ["aarch64-macos", "aarch64-linux-gnu"])
 def test_every_header_compiles_for_arm(target):
     headers = [
-        *compiler.INCLUDE.glob("*.h"),
-        *compiler.INCLUDE.glob("cuda/*"),
-        compiler.INCLUDE / "device/torch.h",
+        *compiler.DEVICE_LIBRARY.glob("*.h"),
+        *compiler.DEVICE_LIBRARY.glob("cuda/*"),
+        compiler.DEVICE_LIBRARY / "device/torch.h",
     ]
-    includes = "".join(
-        f"#include <{path.relative_to(compiler.INCLUDE)}>\n" for path in headers if path.is_file()
-    )
+    names = [path.relative_to(compiler.DEVICE_LIBRARY) for path in headers if path.is_file()]
+    stubs = [name for name in compiler.STUBS if not name.startswith("cuda/std/")]
+    includes = "".join(f"#include <{name}>\n" for name in [*names, *stubs])
     assert b"WB_SIGNATURE" in compiler.build_kernel(Kernel(includes + QUALIFIED), None, target)
 
 

@@ -13,7 +13,7 @@ from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture
 from workbook.display.size import Size
 from workbook.engine import device
-from workbook.engine.errors import CompileError, InputError
+from workbook.errors import CompileError, InputError
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -6,10 +6,11 @@ import pytest
 import torch
 
 import workbook as wb
-from workbook.engine import dtypes, folding, source
-from workbook.engine.code import Kernel
-from workbook.engine.errors import CompileError, InputError
-from workbook.engine.host import HostCode
+from workbook import dtypes, source
+from workbook.code import Kernel
+from workbook.engine import folding
+from workbook.engine.cpu.host import HostCode
+from workbook.errors import CompileError, InputError
 
 FILL = Kernel("""__global__ void fill(float* x, int64_t n, float value) {
     int64_t i = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;

@@ -6,11 +6,11 @@ import random
 
 import pytest
 
-from workbook.check.expressions import TooLarge, formula, parse_size
-from workbook.check.plan import Plan, argument, split
-from workbook.engine.code import Kernel
-from workbook.engine.errors import InputError
-from workbook.engine.launch import cdiv
+from workbook.check.cuda.plan import Plan, argument, split
+from workbook.code import Kernel
+from workbook.errors import InputError
+from workbook.launch import cdiv
+from workbook.sizes import TooLarge, formula, parse_size
 
 SIZES = {
     **dict.fromkeys(

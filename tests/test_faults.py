@@ -12,15 +12,17 @@ import psutil
 import pytest
 
 import workbook as wb
-from workbook.engine import cache, device, worker
-from workbook.engine.code import Kernel
-from workbook.engine.worker import Worker
+from workbook.code import Kernel
+from workbook.engine import cache, device
+from workbook.engine.cpu import backend
+from workbook.engine.worker import parent
+from workbook.engine.worker.parent import Worker
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
 RUN = """
 import workbook as wb
-from workbook.engine.code import Kernel
+from workbook.code import Kernel
 kernel = Kernel("__global__ void k(int64_t* x, int64_t at) { x[at] = 7; }")
 def run(n):
     args = [wb.Buffer("int64", n, watch=[n - 1]), n - 1]
@@ -73,7 +75,7 @@ def is_gone(process):
     ],
 )
 def test_accidents(body, told, monkeypatch):
-    monkeypatch.setattr(worker, "CPU_SECONDS", 0.5)
+    monkeypatch.setattr(parent, "CPU_SECONDS", 0.5)
     with pytest.raises(wb.Crash, match=told):
         run(body, grid=2)
     monkeypatch.undo()
@@ -88,7 +90,7 @@ def test_a_crash_names_the_thread_at_fault(before):
 
 
 def test_a_block_that_fills_memory_is_stopped(monkeypatch):
-    monkeypatch.setattr(device, "MEMORY_BYTES", 2**28)
+    monkeypatch.setattr(backend, "MEMORY_BYTES", 2**28)
     kernel = Kernel("__global__ void k(char* x) { for (int64_t i = 0; i < 1ll << 33; i += 4096) x[i] = 1; }")
     with pytest.raises(wb.Crash, match="of memory"):
         wb.run(wb.Launch(kernel, 2, 1, [wb.Buffer("uint8", 2**33, watch=[])], blocks=0))
@@ -121,7 +123,7 @@ def test_a_killed_worker_is_replaced_without_a_word():
 def test_no_worker_outlives_a_killed_notebook():
     # The job holds Python's lock and never returns, so the worker cannot notice anything by itself.
     script = """
-from workbook.engine.worker import Worker
+from workbook.engine.worker.parent import Worker
 busy, idle = Worker(), Worker()
 idle.call(int), busy.call(int)
 print(flush=True)

@@ -6,7 +6,7 @@ import torch
 
 import workbook as wb
 from tests.cells import Notebook
-from workbook.engine import dtypes
+from workbook import dtypes
 
 MISSING = "Function floorOp_i64 was not found in the library"
 

@@ -16,7 +16,7 @@ import pytest
 from tests.cells import Notebook
 from workbook import needs
 from workbook.display.magics import isolated
-from workbook.engine.errors import InputError
+from workbook.errors import InputError
 
 with Path(__file__).with_name("device_mesh.csv").open() as file:
     ROWS = {int(row["case"]): row for row in csv.DictReader(file)}

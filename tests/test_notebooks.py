@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from tests.cells import NOTEBOOKS, ROOT, Notebook, substitute
-from workbook import needs
-from workbook.engine import compiler, host, source
-from workbook.engine.code import Kernel
+from workbook import needs, source
+from workbook.code import Kernel
+from workbook.engine.cpu import compiler, host
 
 NUMBERS = [path.name[:2] for path in NOTEBOOKS]
 EXERCISES = [
@@ -97,7 +97,8 @@ def test_the_starter_fails_and_the_solution_passes(number, exercise):
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is for Linux")
 @pytest.mark.parametrize("number", NUMBERS)
 def test_every_kernel_cell_compiles_with_nvrtc(number, monkeypatch):
-    from workbook.engine import device, nvrtc
+    from workbook.engine import device
+    from workbook.engine.cuda import nvrtc
 
     book = Notebook(number)
     launched = set()
@@ -118,7 +119,7 @@ def test_every_kernel_cell_compiles_with_nvrtc(number, monkeypatch):
 
 
 def test_our_cpp_compiles_for_apple_silicon():
-    from workbook.check.instrument import instrument
+    from workbook.check.cuda.instrument import instrument
 
     target, name = "aarch64-macos", "triangle<__half, true>"
     kernel = Notebook("01", "faulty")["faulty"]

@@ -1,5 +1,6 @@
 """Real NVRTC compiles, which need no driver."""
 
+import os
 import re
 from pathlib import Path
 
@@ -7,9 +8,11 @@ import pytest
 
 pytest.importorskip("cuda.core", reason="NVIDIA's packages exist only on Linux")
 
-from workbook.engine import compiler, nvrtc, signature
-from workbook.engine.code import Kernel
-from workbook.engine.errors import CompileError, WorkbookError
+from workbook.code import Kernel
+from workbook.engine import signature
+from workbook.engine.cpu import compiler
+from workbook.engine.cuda import nvrtc
+from workbook.errors import CompileError, WorkbookError
 
 ARCH = "sm_75"
 
@@ -92,7 +95,9 @@ def test_a_cell_has_the_same_names_on_both_back_ends():
 
 
 def test_every_shim_header_compiles():
-    includes = "".join(f"#include <{path.name}>\n" for path in nvrtc.INCLUDE.iterdir())
+    includes = "".join(
+        f"#include <{name}>\n" for name in [*os.listdir(nvrtc.INCLUDE), *nvrtc.EMPTY_HEADERS.split()]
+    )
     text = includes + "#include <cuda_fp16.h>\n__global__ void k(half* p) { std::swap(p[0], p[1]); }"
     assert parameters(text) == ["float16*"]
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import workbook as wb
-from workbook.engine.code import Kernel
+from workbook.code import Kernel
 
 OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 RANGES = {"int": (-(2**31), 2**31 - 1), "int64_t": (-(2**63), 2**63 - 1), "unsigned": (0, 2**32 - 1)}

@@ -10,7 +10,7 @@ from nbconvert import HTMLExporter
 from pygments.formatters import HtmlFormatter
 from traitlets.config import Config
 
-from workbook.lab import notebooks
+from workbook.classroom.lab import notebooks
 
 # nbconvert's full pages load scripts from the internet, so we take only the body and style it ourselves.
 PAGE = """<!doctype html>

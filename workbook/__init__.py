@@ -6,13 +6,13 @@ from typing import Any
 
 # Each name is imported on first use, so that workers and the command line start quickly.
 _HOMES = {
-    "Buffer": "engine.launch",
-    "Each": "engine.launch",
-    "Launch": "engine.launch",
-    "cdiv": "engine.launch",
+    "Buffer": "launch",
+    "Each": "launch",
+    "Launch": "launch",
+    "cdiv": "launch",
     "run": "engine.device",
-    "WorkbookError": "engine.errors",
-    "Crash": "engine.errors",
+    "WorkbookError": "errors",
+    "Crash": "errors",
     "trace": "display.reports",
     "check_kernel": "display.reports",
     "diff": "display.text",

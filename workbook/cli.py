@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from workbook import lab
 from workbook.check import search
-from workbook.check.expressions import parse_size
-from workbook.check.plan import Plan
+from workbook.check.cuda.plan import Plan
 from workbook.check.report import UNFINISHED, UNUSABLE
-from workbook.engine.code import Kernel
-from workbook.engine.errors import CompileError, InputError, WorkbookError
+from workbook.classroom import lab
+from workbook.code import Kernel
+from workbook.errors import CompileError, InputError, WorkbookError
+from workbook.sizes import parse_size
 
 FILE_BYTES_LIMIT = 2**20
 EXAMPLE = """example:

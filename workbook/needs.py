@@ -6,7 +6,7 @@ import platform
 import sys
 from collections.abc import Iterable
 
-from workbook.engine.errors import InputError, WorkbookError
+from workbook.errors import InputError, WorkbookError
 
 SKIPPED = "Skipped: this cell needs"
 NEEDS = {"cuda": "an NVIDIA GPU", "mac": "a Mac with Apple silicon", "tvm": "the apache-tvm package"}

@@ -13,9 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workbook.engine import child, compiler, cuda
-from workbook.engine.errors import WorkbookError
-from workbook.engine.worker import Worker
+from workbook.engine.cpu import compiler
+from workbook.engine.cuda import jobs as cuda
+from workbook.engine.worker import child
+from workbook.engine.worker.parent import Worker
+from workbook.errors import WorkbookError
 
 
 @dataclass

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from workbook.check.examine import QUICK, THOROUGH, TOTAL_STEPS, Effort, Examiner
-from workbook.check.expressions import LARGEST, TooLarge
+from workbook.check.cuda.examine import QUICK, THOROUGH, TOTAL_STEPS, Effort, Examiner
+from workbook.check.cuda.instrument import Instrumented, instrument
+from workbook.check.cuda.plan import Plan
+from workbook.check.cuda.tracer import BUFFER_BYTES_LIMIT, Tracer, tracing
 from workbook.check.finding import Finding
-from workbook.check.instrument import Instrumented, instrument
-from workbook.check.plan import Plan
 from workbook.check.report import Report
-from workbook.check.tracer import BUFFER_BYTES_LIMIT, Tracer, tracing
 from workbook.engine import device
-from workbook.engine.errors import InputError
-from workbook.engine.launch import Launch, cdiv
+from workbook.errors import InputError
+from workbook.launch import Launch, cdiv
+from workbook.sizes import LARGEST, TooLarge
 
 DEFAULT_MAX_N = 2**34
 CPU_SECONDS = 30.0  # for one run of one block, which the step cap keeps far shorter

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from workbook.code import Code
 from workbook.display.text import Text, origin, show
 from workbook.engine import device
-from workbook.engine.code import Code
-from workbook.engine.errors import Crash, WorkbookError
-from workbook.engine.launch import Launch, Run
+from workbook.errors import Crash, WorkbookError
+from workbook.launch import Launch, Run
 
 Case = TypeVar("Case")
 

@@ -11,9 +11,9 @@ import ipywidgets as widgets
 from workbook.display.picture import WIDTH, Picture
 from workbook.display.size import Size, SizeControl, button, words
 from workbook.engine import device
-from workbook.engine.errors import WorkbookError
-from workbook.engine.launch import Launch, Run
-from workbook.engine.worker import Worker
+from workbook.engine.worker.parent import Worker
+from workbook.errors import WorkbookError
+from workbook.launch import Launch, Run
 
 REST_SECONDS = 0.3  # how long a size must stay put before it runs on the GPU
 FOR_SCREEN_READERS = '<span class="verdict" role="status" style="position: absolute; left: -9999px">{}</span>'

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from workbook import needs
+from workbook.code import Kernel
 from workbook.display.text import Text, show
-from workbook.engine import device, host
-from workbook.engine.code import Kernel
-from workbook.engine.errors import InputError
+from workbook.engine import device
+from workbook.engine.cpu import host
 from workbook.engine.isolated import run_isolated
+from workbook.errors import InputError
 
 Namespace = dict[str, Any]
 UPSTREAM = {"tvm": "apache-tvm", "mac": "torch"}  # the library that a cell with each need calls

@@ -5,18 +5,19 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any
 
-from workbook.check import search, tracer
-from workbook.check.expressions import parse_size
-from workbook.check.instrument import instrument
-from workbook.check.plan import Plan
+from workbook.check import search
+from workbook.check.cuda import tracer
+from workbook.check.cuda.instrument import instrument
+from workbook.check.cuda.plan import Plan
 from workbook.check.report import FAULT, NOTHING_FOUND, Report
+from workbook.code import Kernel
 from workbook.display import picture as paint
 from workbook.display.picture import Picture
 from workbook.display.text import Text, show
 from workbook.engine import device
-from workbook.engine.code import Kernel
-from workbook.engine.errors import InputError
-from workbook.engine.launch import Launch
+from workbook.errors import InputError
+from workbook.launch import Launch
+from workbook.sizes import parse_size
 
 TRACE_BLOCKS_LIMIT = 4096
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbook.check.expressions import LARGEST, parse_size
-from workbook.engine.errors import InputError
+from workbook.errors import InputError
+from workbook.sizes import LARGEST, parse_size
 
 FONT = "16px"  # presentation mode does not enlarge widgets
 

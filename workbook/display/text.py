@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from workbook.engine.launch import Run
+from workbook.launch import Run
 
 MARKS = {True: "✓ ", False: "✗ ", None: ""}
 EDGES = {True: "#1a7f4b", False: "#d1420f", None: "#8a8f98"}

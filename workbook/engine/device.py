@@ -3,25 +3,31 @@
 import contextlib
 import functools
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Protocol
 
-from workbook.engine import compiler, cpu, cuda
-from workbook.engine.code import Kernel
-from workbook.engine.errors import InputError, WorkbookError
-from workbook.engine.launch import Launch, Run
-from workbook.engine.worker import MEMORY_BYTES, Progress, Worker
+from workbook.code import Kernel
+from workbook.engine.cpu.backend import Cpu
+from workbook.engine.cuda.backend import Cuda
+from workbook.engine.worker.parent import Progress, Worker
+from workbook.errors import InputError, WorkbookError
+from workbook.launch import Launch, Run
 
 BUFFER_BYTES_LIMIT = 2**43
-CPU_THREADS_LIMIT = 2**36  # a few minutes
-CPU_WHOLE_GRID_BYTES_LIMIT = 2**38  # touching this much takes 512 MiB of page tables
-GPU_SECONDS = 60.0
 
 cpu_worker = Worker()
 gpu_worker = Worker(keep_warm=False)
 _runner: ContextVar[Callable[[Launch], Run] | None] = ContextVar("runner", default=None)
+
+
+class Backend(Protocol):
+    def check_syntax(self, kernel: Kernel) -> None:
+        """Raise CompileError if this source will not compile."""
+
+    def run(self, launch: Launch, progress: Progress | None = None) -> Run:
+        """`progress` is called often, and may raise to stop the run."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,10 @@ class Device:
     kind: str  # "cpu" or "cuda"
     name: str
     reason: str
+
+    @property
+    def backend(self) -> Backend:
+        return Cuda(gpu_worker) if self.kind == "cuda" else Cpu(cpu_worker)
 
 
 def current() -> Device:
@@ -43,7 +53,7 @@ def _choose(wanted: str) -> Device:
     if wanted == "cpu":
         return Device("cpu", "CPU", "WORKBOOK_DEVICE is cpu")
     try:
-        card = gpu_worker.call(cuda.card_name, cpu_seconds=GPU_SECONDS, memory_bytes=None)
+        card = Cuda(gpu_worker).card_name()
     except WorkbookError as problem:
         gpu_worker.stop()
         if wanted == "cuda":
@@ -54,10 +64,7 @@ def _choose(wanted: str) -> Device:
 
 def compile_kernel(kernel: Kernel) -> None:
     """Raise CompileError now if this source will not compile on the current device."""
-    if current().kind == "cuda":
-        gpu_worker.call(cuda.check_syntax, kernel, cpu_seconds=GPU_SECONDS, memory_bytes=None)
-    else:
-        compiler.check_syntax(kernel)
+    current().backend.check_syntax(kernel)
 
 
 @contextlib.contextmanager
@@ -74,32 +81,13 @@ def run(launch: Launch, device: str | None = None) -> Run:
     """Run a launch on this machine's device, or on `device` ("cpu" or "cuda"), and read back its buffers."""
     if device is None and (runner := _runner.get()):
         return runner(launch)
-    if (current() if device is None else _choose(device)).kind == "cpu":
-        return run_on_cpu(launch)
     _refuse_impossible(launch)
-    result = gpu_worker.call(cuda.execute, launch, cpu_seconds=GPU_SECONDS, memory_bytes=None)
-    sys.stdout.write(gpu_worker.output)
-    return result
+    return (current() if device is None else _choose(device)).backend.run(launch)
 
 
 def run_on_cpu(launch: Launch, worker: Worker = cpu_worker, progress: Progress | None = None) -> Run:
     _refuse_impossible(launch)
-    whole_grid = launch.blocks is None
-    threads = launch.block_count * launch.block_threads
-    size = sum(buffer.nbytes for buffer in launch.buffers)
-    if whole_grid and (threads > CPU_THREADS_LIMIT or size > CPU_WHOLE_GRID_BYTES_LIMIT):
-        raise InputError(
-            f"This grid has {threads:,} threads on {size / 2**30:,.0f} GiB. The CPU runs whole grids of up "
-            f"to {CPU_THREADS_LIMIT:,} threads on {CPU_WHOLE_GRID_BYTES_LIMIT >> 30} GiB. Choose some blocks."
-        )
-    library = compiler.build_kernel(launch.kernel, launch.name)
-    # Folded memory cannot grow, and its resident size counts the sink many times over.
-    memory_bytes = None if whole_grid else MEMORY_BYTES
-    launch = replace(launch, blocks=launch.chosen_blocks())  # without repeats, it is far less to send
-    result = worker.call(cpu.execute, library, launch, progress=progress, memory_bytes=memory_bytes)
-    if worker.output:
-        sys.stdout.write(worker.output)
-    return result
+    return Cpu(worker).run(launch, progress)
 
 
 def _refuse_impossible(launch: Launch) -> None:

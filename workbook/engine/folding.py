@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbook.engine.errors import InputError
+from workbook.errors import InputError
 
 FOLD_ABOVE_BYTES = 2**25
 STRETCH_LIMIT = 16384  # Linux allows a process about 65,000 mappings

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from workbook.engine import host
-from workbook.engine.errors import Crash, InputError
-from workbook.engine.worker import Worker
+from workbook.engine.cpu import host
+from workbook.engine.worker.parent import Worker
+from workbook.errors import Crash, InputError
 
 FILENAME = "<isolated cell>"
 CPU_SECONDS = 60.0

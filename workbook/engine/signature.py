@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from workbook.engine import dtypes
-from workbook.engine.errors import InputError
-from workbook.engine.launch import Buffer, Each, Launch, Pointer
+from workbook import dtypes
+from workbook.errors import InputError
+from workbook.launch import Buffer, Each, Launch, Pointer
 
 # The letters of wb/signature.h.
 KINDS = {"i": "int", "u": "uint", "f": "float", "g": "bfloat"}

@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from workbook.code import Kernel
 from workbook.display import picture as paint
 from workbook.display.exercise import grade
 from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture
 from workbook.display.size import Size
 from workbook.display.text import Text, origin, show
-from workbook.engine.code import Kernel
+from workbook.engine.cpu.host import HostCode
 from workbook.engine.device import run
-from workbook.engine.errors import InputError
-from workbook.engine.host import HostCode
-from workbook.engine.launch import Buffer, Launch, cdiv, whole
+from workbook.errors import InputError
+from workbook.launch import Buffer, Launch, cdiv, whole
 
 __all__ = ["MODEL", "check_last_keys", "check_view", "draw", "explore"]
 

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbook.code import Kernel
 from workbook.display import picture as paint
 from workbook.display.exercise import grade
 from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture, Tile
 from workbook.display.size import Size
 from workbook.display.text import MARKS, Text, origin
-from workbook.engine.code import Kernel
+from workbook.engine.cpu.host import HostCode
 from workbook.engine.device import run
-from workbook.engine.errors import Crash
-from workbook.engine.host import HostCode
-from workbook.engine.launch import Buffer, Launch, Run, cdiv
+from workbook.errors import Crash
+from workbook.launch import Buffer, Launch, Run, cdiv
 
 __all__ = ["MODEL", "check_ceil_div", "check_remainder", "draw", "explore"]
 

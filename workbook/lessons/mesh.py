@@ -11,8 +11,8 @@ from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture, Tile
 from workbook.display.size import Size
 from workbook.display.text import MARKS, Text
-from workbook.engine.errors import InputError
-from workbook.engine.host import HostCode
+from workbook.engine.cpu.host import HostCode
+from workbook.errors import InputError
 
 __all__ = ["MODEL", "check_fits", "check_inside", "draw", "explore"]
 

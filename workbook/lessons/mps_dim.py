@@ -14,8 +14,8 @@ from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture, Tile
 from workbook.display.size import Size
 from workbook.display.text import Text, show
-from workbook.engine.errors import Crash
-from workbook.engine.host import HostCode
+from workbook.engine.cpu.host import HostCode
+from workbook.errors import Crash
 
 __all__ = [
     "MODEL",

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from workbook import needs
+from workbook.code import Kernel
 from workbook.display import picture as paint
 from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture, Tile
 from workbook.display.size import Size
 from workbook.engine import device
-from workbook.engine.code import Kernel
-from workbook.engine.launch import Buffer, Launch, Run
+from workbook.launch import Buffer, Launch, Run
 
 __all__ = ["draw", "explore", "machine"]
 

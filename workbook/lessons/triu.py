@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from workbook.code import Kernel
 from workbook.display import picture as paint
 from workbook.display.exercise import grade
 from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture, Tile
 from workbook.display.size import Size
 from workbook.display.text import Text, origin, show
-from workbook.engine.code import Kernel
 from workbook.engine.device import run
-from workbook.engine.launch import Buffer, Launch, Run, cdiv
+from workbook.launch import Buffer, Launch, Run, cdiv
 from workbook.lessons.triu_survey import ZOOM_SHAPE, LaunchCell, Survey, spread, survey
 
 __all__ = ["check_diagonal", "check_first_column", "compare_times", "draw", "explore", "first_wrong"]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from workbook.engine.code import Kernel
+from workbook.code import Kernel
 from workbook.engine.device import run
-from workbook.engine.launch import Launch, Run, whole
+from workbook.launch import Launch, Run, whole
 
 LaunchCell = Callable[..., Launch]  # the notebook's launch(kernel, shape, row, col, ...)
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from workbook.code import Kernel
 from workbook.display import picture as paint
 from workbook.display.exercise import grade
 from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture, Tile
 from workbook.display.size import Size
 from workbook.display.text import Text, origin
-from workbook.engine.code import Kernel
+from workbook.engine.cpu.host import HostCode
 from workbook.engine.device import run
-from workbook.engine.errors import InputError, WorkbookError
-from workbook.engine.host import HostCode
-from workbook.engine.launch import Buffer, Launch
+from workbook.errors import InputError, WorkbookError
+from workbook.launch import Buffer, Launch
 
 __all__ = ["check_guard", "check_lookup", "draw", "explore"]
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from workbook.check import search
-from workbook.check.plan import Plan
+from workbook.check.cuda.plan import Plan
+from workbook.code import Kernel
 from workbook.display.exercise import grade
 from workbook.display.text import Text
-from workbook.engine.code import Kernel
 from workbook.engine.device import run
-from workbook.engine.launch import cdiv
+from workbook.launch import cdiv
 
 __all__ = ["check_first_column", "check_last", "check_reverse", "check_shares", "check_tiles", "check_total"]
 

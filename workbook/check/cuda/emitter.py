@@ -1,0 +1,122 @@
+"""One function of IR while it is rewritten: what is known about it, and the lines written so far."""
+
+import re
+from collections.abc import Set
+from dataclasses import dataclass, field
+
+from workbook.check.cuda import ir
+from workbook.check.cuda.hooks import PLAIN, QUIET
+
+BITS = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}
+FLOAT_DIGITS = {"float": 24, "double": 53}
+SIZES = {"float": 4, "double": 8, "ptr": 8} | {kind: bits // 8 for kind, bits in BITS.items()}
+# Headers do their own bit-twiddling on purpose. Only these compute with the caller's positions.
+LIBRARY = re.compile(r"engine/(cpu/|common_)?include/|check/cuda/include/|ziglang/lib/")
+LIBRARY_THAT_COUNTS = re.compile(r"minmax\.h|convert\.h|torch_indices\.h|cooperative_groups\.h|__algorithm/")
+
+
+def size_of(kind: str) -> str:
+    return str(SIZES.get(kind) or f"ptrtoint (ptr getelementptr ({kind}, ptr null, i32 1) to i64)")
+
+
+def _bit_field_widths(body: str) -> dict[str, int]:
+    """By the `and` that cuts a value to fit the field. Each follows a load of the field's neighbours."""
+    masks = re.findall(r"(%\d+) = load .*!dbg (!\d+).*\n  (%\d+) = and \w+ (%\d+), (\d+), !dbg \2\b", body)
+    return {result: int(mask).bit_length() for loaded, _, result, value, mask in masks if value != loaded}
+
+
+@dataclass
+class Module:
+    debug: ir.DebugInfo
+    main_file: str
+    source_lines: list[str]
+    instrumented: Set[str]
+    addresses: dict[str, int]  # of the arrays that live in slots
+    declarations: set[str] = field(default_factory=set)
+    thresholds: set[int] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Instruction:
+    name: str
+    opcode: str
+    rest: str
+    text: str
+    is_signed: bool
+
+    def two_operands(self, text: str | None = None) -> tuple[str, str, str]:
+        first, second = ir.split(text or self.rest)
+        return *ir.typed(first), second
+
+
+class Emitter:
+    def __init__(self, module: Module, definition: str) -> None:
+        self.module = module
+        self.head, body = definition.split("\n", 1)
+        self.body = re.sub(rf"@({ir.NAME})", self._moved_to_slot, body)
+        file = module.debug.file(ir.debug_node(self.head))
+        self.quiet = QUIET if LIBRARY.search(file) and not LIBRARY_THAT_COUNTS.search(file) else 0
+        self.allocas = {name: ir.split(rest)[0] for name, rest in re.findall(r"(%\d+) = alloca (.*)", body)}
+        self.variables = {
+            name: module.debug.variable(node)
+            for name, node in re.findall(r"#dbg_declare\(ptr (%\d+), (!\d+)", body)
+        }
+        # A variable whose address goes nowhere keeps its tag in a twin, which the optimiser makes a register.
+        other_uses = re.sub(
+            r"(load \w+|store \w+ [^,]+), ptr %\d+|.*(= alloca |#dbg_|@llvm\.lifetime).*", r"\1", body
+        )
+        self.private = {name for name, kind in self.allocas.items() if kind in SIZES}
+        self.private -= set(re.findall(r"%\d+", other_uses))
+        self.shifted_right = set(re.findall(r"(%\d+) = [al]shr", body))
+        self.bitwise = set(re.findall(r"(%\d+) = (?:[al]shr|shl|and|or|xor) ", body))
+        xors = re.findall(r"(%\d+) = xor \w+ (\S+), (\S+),", body)
+        self.folded = {result for result, *sides in xors if self.shifted_right & set(sides)}  # h ^ h >> 32
+        self.labels_passed: set[str] = set()
+        self.tags: dict[str, str] = {}
+        self.out = [re.sub(r" byval\([^()]*\)", "", self.head)]  # the caller makes the copy instead
+        self.place, self.source_line = 0, ""
+        self.bit_field_widths = _bit_field_widths(body)
+
+    def _moved_to_slot(self, symbol: re.Match[str]) -> str:
+        address = self.module.addresses.get(symbol[1])
+        return f"inttoptr (i64 {address} to ptr)" if address else symbol[0]
+
+    def locate(self, node: str) -> None:
+        debug, lines = self.module.debug, self.module.source_lines
+        number = debug.number(node, "line") if debug.file(node) == self.module.main_file else 0
+        self.place, self.source_line = 0, ""
+        if 0 < number <= len(lines):
+            self.source_line = lines[number - 1]
+            column = min(debug.number(node, "column"), 2047)
+            self.place = number << 12 | column << 1 | ("blockIdx" in self.source_line)
+
+    def value(self, expression: str) -> str:
+        name = f"%wb{len(self.out)}"
+        self.out.append(f"  {name} = {expression}")
+        return name
+
+    def hook(self, returns: str, name: str, *args: object) -> str:
+        """Call a hook. Arguments are i64 unless they name their type, as in "ptr %3"."""
+        listed = ", ".join(arg if re.match("ptr |double ", arg) else f"i64 {arg}" for arg in map(str, args))
+        if returns == "void":
+            self.out.append(f"  call void @wb_{name}({listed})")
+            return PLAIN
+        return self.value(f"call {returns} @wb_{name}({listed})")
+
+    def tag(self, value: str) -> str:
+        return self.tags.get(value, PLAIN)
+
+    def wide(self, kind: str, value: str) -> str:
+        return value if kind == "i64" else self.value(f"sext {kind} {value} to i64")
+
+    def tagged(self, kind: str, value: str) -> tuple[str, str]:
+        return self.wide(kind, value), self.tag(value)
+
+    def merged(self, values: list[str]) -> str:
+        result = PLAIN
+        for tag in sorted({self.tag(value) for value in values} - {PLAIN}):
+            result = self.hook("i64", "merge", result, tag)
+        return result
+
+    def keep(self, instruction: Instruction) -> None:
+        self.out.append(instruction.text)

@@ -1,0 +1,114 @@
+"""Look for a fault at one size, by running the few blocks and threads where one would show first."""
+
+import itertools
+import math
+import time
+from bisect import bisect_left
+from dataclasses import dataclass
+
+from workbook.check.cuda.tracer import STEP_CAP, Probe, Tracer
+from workbook.check.finding import Finding
+from workbook.engine.worker import child
+from workbook.launch import Launch
+
+TOTAL_STEPS = 2**32  # for a whole search
+SMALL_CAP = 2**16  # once the cap has been hit: enough to find a fault that comes before the long loop
+
+
+@dataclass(frozen=True)
+class Effort:
+    whole_block: int  # a block that takes more steps is tried with only a few of its threads
+    one_thread: int  # a thread that takes more is tried in only the first and last block
+
+
+QUICK = Effort(whole_block=2**16, one_thread=2**20)
+THOROUGH = Effort(whole_block=2**23, one_thread=2**25)
+
+
+class Examiner:
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
+        self.steps = self.blocks_run = 0
+        self.left_threads_out = False
+        self.is_rough = False  # the latest size was too slow to find where its work ends
+        self.longest_thread: dict[int, int] = {}  # in steps, by size
+        self._capped_from = math.inf
+        self._reported = time.monotonic()
+
+    def examine(self, n: int, launch: Launch, effort: Effort) -> Finding | None:
+        """A fault, or else a block that could not be finished, or else None."""
+        self.tracer.prepare(launch)
+        self._effort, self._whole_blocks_fit = effort, True
+        self._cap = SMALL_CAP if n >= self._capped_from or self.steps > TOTAL_STEPS else STEP_CAP
+        # The first and the last thread, and the one that a strided loop would give element n - 1.
+        self._few_threads = {0, launch.block_threads - 1, (n - 1) % launch.block_threads}
+        last = launch.block_count - 1
+        probes = [self._block(block) for block in dict.fromkeys([last, 0])]
+        self.longest_thread[n] = max(probe.thread_steps for probe in probes)
+        is_light = self._whole_blocks_fit or self.longest_thread[n] <= effort.one_thread
+        self.is_rough = not is_light and launch.block_count * launch.block_threads > len(self._few_threads)
+        if is_light and not any(_has_fault(probe) for probe in probes):
+            corners = itertools.product(*({0, size - 1} for size in launch.grid))
+            others = {_number(corner, launch.grid) for corner in corners}
+            others |= {last // 4, last // 2, 3 * last // 4, max(last - 1, 0)}
+            probes += [self._block(block) for block in sorted(others - {0, last})]
+            if not any(probe.finding for probe in probes):
+                probes += self._where_the_work_ends(launch)
+        if any(probe.capped for probe in probes):
+            self._capped_from = min(self._capped_from, n)
+        findings = [probe.finding for probe in probes if probe.finding]
+        return min(findings, key=lambda finding: not finding.is_fault, default=None)
+
+    def _block(self, block: int, *more_threads: int) -> Probe:
+        self.blocks_run += 1
+        if self._whole_blocks_fit:
+            whole = self._probe(block, None, self._effort.whole_block)
+            if not whole.capped:
+                return whole
+            self._whole_blocks_fit = False
+        self.left_threads_out |= len(self._few_threads) < self.tracer.launch.block_threads
+        some = self._probe(block, self._few_threads | set(more_threads), self._cap)
+        if some.capped:
+            self._cap = SMALL_CAP
+        elif some.finding and some.has_waited:  # it may come from what the absent threads did not write
+            return self._probe(block, None, self._cap)
+        return some
+
+    def _where_the_work_ends(self, launch: Launch) -> list[Probe]:
+        """In a strided loop, the last element falls to a thread in mid-grid: the last with an extra turn."""
+        sizes = (*launch.grid, *launch.block)
+        at = [0] * 6
+
+        def steps_at(axis: int, position: int) -> int:
+            spot = (*at[:axis], position, *at[axis + 1 :])
+            threads = {0, _number(spot[3:], launch.block)}
+            probe = self._probe(_number(spot[:3], launch.grid), threads, 2 * self._effort.one_thread)
+            return STEP_CAP if _has_fault(probe) else probe.steps  # a fault cuts the extra turn short
+
+        for axis in (2, 1, 0, 5, 4, 3):
+            if sizes[axis] > 2 and (axis < 3 or not self._whole_blocks_fit):
+                fewest = steps_at(axis, sizes[axis] - 1)
+                lowest = int(axis >= 3)  # thread 0 always runs, so its own count is not comparable
+                if steps_at(axis, lowest) > fewest:
+                    positions = range(sizes[axis] - 1)
+                    at[axis] = (
+                        bisect_left(positions, True, lowest, key=lambda p: steps_at(axis, p) <= fewest) - 1
+                    )
+        block, thread = _number(at[:3], launch.grid), _number(at[3:], launch.block)
+        return [self._block(block, thread)] if block or thread else []
+
+    def _probe(self, block: int, threads: set[int] | None, cap: int) -> Probe:
+        probe = self.tracer.probe(block, threads, min(cap, self._cap))
+        self.steps += probe.steps
+        if time.monotonic() - self._reported > 0.5:
+            child.report_progress(min(1, self.steps / TOTAL_STEPS))
+            self._reported = time.monotonic()
+        return probe
+
+
+def _has_fault(probe: Probe) -> bool:
+    return probe.finding is not None and probe.finding.is_fault
+
+
+def _number(at: tuple[int, ...] | list[int], sizes: tuple[int, ...]) -> int:
+    return at[0] + sizes[0] * (at[1] + sizes[1] * at[2])

@@ -1,0 +1,68 @@
+// What an instrumented run reports. check/cuda/tracer.py mirrors these types.
+#pragma once
+
+#include <wb/threads.h>
+
+// Called from the rewritten code, and inlined there so that the common case costs almost nothing.
+#define WB_HOOK extern "C" __attribute__((always_inline, used)) inline
+#define WB_SLOW __attribute__((noinline)) inline
+#define WB_LIKELY(condition) __builtin_expect(!!(condition), 1)
+
+// The reader's place that last called a header's function. That function's faults are blamed on it.
+extern "C" {
+__attribute__((used)) int64_t wb_caller;
+}
+
+namespace wb::trace {
+
+using Wide = __int128;
+
+// A place is line << 12 | column << 1, plus 1 if the line computes a position from blockIdx.
+using Place = int64_t;
+inline Place resolve(Place place) { return place ? place : wb_caller; }
+
+enum Op : int64_t { add, sub, mul, shl, div, rem, shr, bit_and, bit_or, bit_xor, narrow, change_sign, to_float, from_float };
+enum Event : int64_t { nothing, overflow, address, comparison, stored, divisor, out_of_bounds, assertion, step_cap, zero_divisor, null_pointer, inline_ptx, nested_launch };
+
+// The operation at which a value first went wrong.
+struct Origin {
+    Wide a, b;
+    int64_t op, bits, got;
+    Place place;
+};
+
+struct Finding {
+    Origin origin;
+    int64_t event;
+    Place place;  // where the event happened
+    int64_t thread, slot, offset, size, steps, has_waited;
+    int64_t thread_steps;  // since the latest thread started
+};
+
+static Finding finding;
+static const bool* silenced_lines;
+static int64_t steps, step_limit;
+
+inline bool is_silenced(Place place) { return silenced_lines[resolve(place) >> 12]; }
+
+[[noreturn]] WB_SLOW void stop(Event event, Place place) {
+    finding.event = event;
+    finding.place = resolve(place);
+    finding.thread = thread_rank();
+    abandon();
+}
+
+// Ends the run, unless a comment silences either line.
+WB_SLOW void report(Event event, Place place, const Origin& origin) {
+    if (is_silenced(place) || is_silenced(origin.place)) return;
+    finding.origin = origin;
+    stop(event, place);
+}
+
+WB_HOOK void wb_step(Place place) {
+    if (!WB_LIKELY(++steps <= step_limit)) stop(step_cap, place);
+}
+
+WB_HOOK void wb_stop(int64_t event, Place place) { stop(Event(event), place); }
+
+}  // namespace wb::trace

@@ -1,0 +1,125 @@
+"""Hooks for the instructions that compute. Each handler returns the tag of its result, if there is one."""
+
+import re
+
+from workbook.check.cuda import ir
+from workbook.check.cuda.emitter import BITS, FLOAT_DIGITS, SIZES, Emitter, Instruction
+from workbook.check.cuda.hooks import (
+    HIGH,
+    OPS,
+    PLAIN,
+    QUIET,
+    ROTATION,
+    SCRAMBLED,
+    SIGNED,
+    UNPACKING,
+    UNSIGNED,
+)
+
+RECURRENCE = re.compile(r"\b(\w+)\s*(?:\*=|=[^;=]*(?:\b\1\s*\*|\*\s*\1\b))")  # h = h * 31 + c
+SHIFT_RECURRENCE = re.compile(  # h += h << 10, or h = (h << 5) + h + c
+    r"\b(\w+)\s*(?:[-+^]=|=(?=(?:[^;=]*\b\1\b){2}))[^;=]*\b\1\s*<<"
+)
+
+
+def binary(code: Emitter, it: Instruction) -> str | None:
+    kind, a, b = it.two_operands()
+    tag = None
+    if kind in BITS:
+        if (width := code.bit_field_widths.get(it.name, 0)) >= 16 and not code.quiet:
+            code.hook("void", "bit_field", BITS[kind], width, *code.tagged(kind, a), code.place)
+        op = it.opcode[1:] if it.opcode[1:] in ("div", "rem", "shr") else it.opcode
+        flags, tags = code.quiet, [code.tag(a), code.tag(b)]
+        if op in ("div", "rem", "shr"):
+            hook, flags = "quotient", flags | (SIGNED if it.opcode[0] in "sa" else UNSIGNED)
+        elif op in ("and", "or", "xor"):
+            hook, flags = "bitwise", flags | (ROTATION if {a, b} & code.shifted_right else 0)
+        else:
+            hook, flags = "arithmetic", flags | (SIGNED if it.is_signed else 0)
+            if not it.is_signed:
+                tags = [literal_tag(code, op, kind, a, is_left=True), literal_tag(code, op, kind, b)]
+        operands = (code.wide(kind, a), tags[0], code.wide(kind, b), tags[1])
+        tag = code.hook("i64", hook, OPS.index(op), flags, BITS[kind], *operands, code.place)
+    code.keep(it)  # after the hook, which stops a division by zero
+    return tag
+
+
+def literal_tag(code: Emitter, op: str, kind: str, value: str, is_left: bool = False) -> str:
+    """IR prints every literal as signed. In unsigned arithmetic, guess what its author meant."""
+    if not re.fullmatch(r"-?\d+", value):
+        return code.tag(value)
+    number = int(value)
+    is_odd_constant = number % 2 == 1 and number & (number + 1) != 0  # not a mask such as 1023
+    if op in ("add", "mul") and is_odd_constant and abs(number) >= 2**20:
+        return SCRAMBLED
+    if op == "mul" and number % 2 == 1 and number >= 31 and RECURRENCE.search(code.source_line):
+        return SCRAMBLED
+    if op == "shl" and not is_left and SHIFT_RECURRENCE.search(code.source_line):
+        return SCRAMBLED
+    is_high = number < -(2**24) or (number < 0 and op == "sub" and is_left)
+    return HIGH if is_high and kind == "i32" else PLAIN
+
+
+def float_operation(code: Emitter, it: Instruction) -> str:
+    code.keep(it)
+    return code.merged(re.findall(r"%\d+", it.rest))
+
+
+def compare(code: Emitter, it: Instruction) -> None:
+    predicate, rest = it.rest.split(" ", 1)
+    kind, a, b = it.two_operands(rest)
+    if kind in BITS and not code.quiet:
+        if predicate[1:] in ("gt", "le"):  # the hook thinks in terms of a < b
+            a, b = b, a
+        if code.place:
+            code.module.thresholds |= {int(side) for side in (a, b) if side.isdigit()}
+        flags = {"s": SIGNED, "u": UNSIGNED}.get(predicate[0], 0)
+        code.hook(
+            "void", "compare", flags, BITS[kind], *code.tagged(kind, a), *code.tagged(kind, b), code.place
+        )
+    code.keep(it)
+
+
+def cast(code: Emitter, it: Instruction) -> str | None:
+    operand, to = it.rest.rsplit(" to ", 1)
+    kind, a = ir.typed(operand)
+    flags = code.quiet | (SIGNED if it.opcode in ("sext", "sitofp", "fptosi") else UNSIGNED)
+    if it.opcode in ("fptosi", "fptoui") and kind in FLOAT_DIGITS and to in BITS:
+        # Out of range this is undefined on a CPU. A GPU gives the nearest integer.
+        saturating = f"{to} @llvm.{it.opcode}.sat.{to}.f{8 * SIZES[kind]}"
+        code.module.declarations.add(f"declare {saturating}({kind})")
+        code.out.append(f"  {it.name} = call {saturating}({operand})")
+        double = "double " + (a if kind == "double" else code.value(f"fpext {operand} to double"))
+        arguments = (flags, BITS[to], double, code.tag(a), code.wide(to, it.name), code.place)
+        return None if code.quiet else code.hook("i64", "from_float", *arguments)
+    code.keep(it)
+    if kind not in BITS or (it.opcode == "trunc" and to == "i8" and a in code.shifted_right):
+        return None  # (uint8_t)(x >> 8) picks out a byte
+    if to in BITS:
+        if it.opcode == "trunc":
+            flags = code.quiet | QUIET * (a in code.folded) | UNPACKING * (a in code.bitwise)
+        return code.hook("i64", "resize", flags, BITS[kind], BITS[to], *code.tagged(kind, a), code.place)
+    if to in FLOAT_DIGITS and not code.quiet:
+        return code.hook(
+            "i64", "to_float", flags, BITS[kind], FLOAT_DIGITS[to], *code.tagged(kind, a), code.place
+        )
+    if to == "ptr":
+        use_as_address(code, kind, a)
+    return None
+
+
+def use_as_address(code: Emitter, kind: str, value: str) -> None:
+    if kind in BITS and code.tag(value) != PLAIN:
+        code.hook("void", "address", BITS[kind], *code.tagged(kind, value), code.place)
+
+
+def choice(code: Emitter, it: Instruction) -> str | None:
+    code.keep(it)
+    if it.opcode == "select":
+        condition, *options = ir.split(it.rest)
+        tags = [code.tag(ir.typed(option)[1]) for option in options]
+        return (
+            code.value(f"select {condition}, i64 {tags[0]}, i64 {tags[1]}") if set(tags) != {PLAIN} else None
+        )
+    incoming = [ir.split(pair[1:-1]) for pair in ir.split(ir.typed(it.rest)[1])]
+    return code.value("phi i64 " + ", ".join(f"[{code.tag(value)}, {label}]" for value, label in incoming))

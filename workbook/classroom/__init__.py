@@ -1,0 +1,1 @@
+"""Hand the notebooks to a class."""

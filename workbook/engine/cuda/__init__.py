@@ -1,0 +1,1 @@
+"""The CUDA back end: NVRTC, NVIDIA's driver, and folded memory on the card."""

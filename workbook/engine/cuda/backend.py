@@ -1,0 +1,29 @@
+"""An NVIDIA card as a back end. Only the worker loads the driver, since a fault spoils its process."""
+
+import sys
+from dataclasses import dataclass
+
+from workbook.code import Kernel
+from workbook.engine.cuda import jobs
+from workbook.engine.worker.parent import Progress, Worker
+from workbook.launch import Launch, Run
+
+SECONDS_LIMIT = 60.0
+
+
+@dataclass(frozen=True)
+class Cuda:
+    worker: Worker
+
+    def card_name(self) -> str:
+        return self.worker.call(jobs.card_name, cpu_seconds=SECONDS_LIMIT, memory_bytes=None)
+
+    def check_syntax(self, kernel: Kernel) -> None:
+        self.worker.call(jobs.check_syntax, kernel, cpu_seconds=SECONDS_LIMIT, memory_bytes=None)
+
+    def run(self, launch: Launch, progress: Progress | None = None) -> Run:
+        result = self.worker.call(
+            jobs.execute, launch, progress=progress, cpu_seconds=SECONDS_LIMIT, memory_bytes=None
+        )
+        sys.stdout.write(self.worker.output)
+        return result

@@ -1,1 +1,0 @@
-// Every kernel already has what this header declares: see wb/device.h.

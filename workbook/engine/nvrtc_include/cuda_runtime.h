@@ -1,1 +1,0 @@
-// Empty: NVRTC and wb_prelude.h give what device code uses of this header.

@@ -1,0 +1,174 @@
+"""One description of a kernel launch, for the lessons, the exercises and the checker."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workbook import dtypes
+from workbook.code import Kernel
+from workbook.errors import InputError
+
+GRID_LIMITS = (2**31 - 1, 65535, 65535)
+BLOCK_LIMITS = (1024, 1024, 64)
+THREADS_PER_BLOCK_LIMIT = 1024
+SHARED_BYTES_LIMIT = 227 * 1024  # the most that any card gives one block
+WATCH_LIMIT = 2**24  # elements read back from one buffer
+
+
+def cdiv(a: Any, b: Any) -> Any:
+    """Divide and round up: how many groups of `b` it takes to hold `a` things."""
+    return -(-a // b)
+
+
+def whole(value: Any, what: str, least: int = 0) -> int:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{what} must be a whole number, {least} or more, not {value!r:.60}.")
+    return int(value)
+
+
+@dataclass(eq=False)
+class Buffer:
+    """An array of `count` elements, at its true size. Only the watched elements cost memory.
+
+    `watch` is an array of positions, of any shape, or None for all. They start as `fill` (a number, an
+    array of the same shape, or "arange") and come back in that shape. The others may hold anything.
+    """
+
+    dtype: str
+    count: int
+    fill: Any = 0
+    watch: Any = None
+
+    def __post_init__(self) -> None:
+        self.count = whole(self.count, "A buffer's size")
+        self.itemsize = dtypes.storage(self.dtype).itemsize
+        self.nbytes = self.count * self.itemsize
+
+    def at(self, byte: int, dtype: str | None = None) -> "Pointer":
+        """A pointer into this buffer, so that several arguments can share one stretch of memory."""
+        if whole(byte, "A pointer's offset") > self.nbytes:
+            raise InputError(f"Byte {byte:,} is outside a buffer of {self.nbytes:,} bytes.")
+        return Pointer(self, int(byte), dtype or self.dtype)
+
+    def watched(self) -> np.ndarray:
+        if (self.count if self.watch is None else np.size(self.watch)) > WATCH_LIMIT:
+            raise InputError(
+                f"At most {WATCH_LIMIT:,} elements of a buffer can be read back. Name fewer with watch=."
+            )
+        positions = np.arange(self.count) if self.watch is None else np.asarray(self.watch)
+        return _indices(positions, self.count, "Watched position")
+
+    def initial_values(self, positions: np.ndarray) -> np.ndarray:
+        """The stored elements that the watched `positions` start with."""
+        is_arange = isinstance(self.fill, str) and self.fill == "arange"
+        stored = dtypes.encode(positions if is_arange else self.fill, self.dtype)
+        try:
+            return np.broadcast_to(stored, positions.shape)
+        except ValueError:
+            raise InputError(f"fill has shape {stored.shape}, but watch has {positions.shape}.") from None
+
+
+@dataclass(frozen=True)
+class Pointer:
+    buffer: Buffer
+    byte: int
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Each:
+    """A scalar argument with several values: one launch for each, in order, on the same memory."""
+
+    values: Sequence[int]
+
+
+@dataclass(eq=False)
+class Launch:
+    """A kernel, its grid and block (a number, or up to three), and its arguments.
+
+    The CPU runs only `blocks`, numbered with x fastest, if they are given; a GPU always runs the whole grid.
+    `name` picks a kernel or a template instance where the source leaves a choice.
+    """
+
+    kernel: Kernel
+    grid: Any
+    block: Any
+    args: Sequence[Any]
+    blocks: Any = None
+    name: str | None = None
+    shared_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel, Kernel):
+            raise InputError(f"A launch starts with the name of a %%kernel cell, not {self.kernel!r:.60}.")
+        if not isinstance(self.args, list | tuple):
+            raise InputError("args must be a list, with one entry for each of the kernel's parameters.")
+        self.grid = _three_axes(self.grid, "grid")
+        self.block = _three_axes(self.block, "block")
+        self.shared_bytes = whole(self.shared_bytes, "shared_bytes")
+
+    @property
+    def block_count(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def block_threads(self) -> int:
+        return math.prod(self.block)
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        """Each buffer once, in the order of the arguments."""
+        found = (arg.buffer if isinstance(arg, Pointer) else arg for arg in self.args)
+        return list(dict.fromkeys(arg for arg in found if isinstance(arg, Buffer)))
+
+    def chosen_blocks(self) -> np.ndarray | None:
+        if self.blocks is None:
+            return None
+        blocks = np.asarray(self.blocks).ravel()
+        # Dropping repeats first spares a sort of one entry for each watched element.
+        changes = np.concatenate([blocks[:1], blocks[1:][blocks[1:] != blocks[:-1]]])
+        return np.unique(_indices(changes, self.block_count, "Block"))
+
+    def broken_limit(self) -> str | None:
+        """Why CUDA would refuse this launch, if it would."""
+        for what, sizes, limits in (("grid", self.grid, GRID_LIMITS), ("block", self.block, BLOCK_LIMITS)):
+            for axis, size, limit in zip("xyz", sizes, limits, strict=True):
+                if not 1 <= size <= limit:
+                    return f"{what}.{axis} is {size}, and CUDA allows 1 to {limit}"
+        if self.block_threads > THREADS_PER_BLOCK_LIMIT:
+            return f"a block has {self.block_threads} threads, and CUDA allows {THREADS_PER_BLOCK_LIMIT}"
+        if self.shared_bytes > SHARED_BYTES_LIMIT:
+            return f"a block asks for {self.shared_bytes} bytes of shared memory, over {SHARED_BYTES_LIMIT}"
+        return None
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """What a launch did: the watched elements of each buffer, where it ran, and the kernel's own time."""
+
+    outputs: list[np.ndarray]
+    where: str
+    seconds: float
+    whole_grid: bool
+
+    def __repr__(self) -> str:
+        return f"Run(outputs={self.outputs!r}, where={self.where!r})"
+
+
+def _three_axes(sizes: Any, what: str) -> tuple[int, ...]:
+    axes = tuple(sizes) if isinstance(sizes, list | tuple) else (sizes,)
+    if not 1 <= len(axes) <= 3:
+        raise InputError(f"The {what} has 1 to 3 axes, not {len(axes)}.")
+    return tuple(whole(size, f"The {what}'s size") for size in (*axes, 1, 1)[:3])
+
+
+def _indices(values: np.ndarray, count: int, what: str) -> np.ndarray:
+    if values.size and values.dtype.kind not in "iu":
+        raise InputError(f"{what}s must be whole numbers below 2**63.")
+    for extreme in (values.min(), values.max()) if values.size else ():
+        if not 0 <= int(extreme) < count:
+            raise InputError(f"{what} {int(extreme):,} is outside 0 to {count - 1:,}.")
+    return values.astype("int64", copy=False)
