@@ -9,7 +9,7 @@ lab: .venv/installed
 	$(BIN)/python -m jupyterlab notebooks/00_start_here.ipynb $(OPTIONS)
 
 test: .venv/installed
-	$(BIN)/python -m pytest --nbval tests notebooks $(OPTIONS)
+	$(BIN)/python -m pytest --nbval -n auto --maxprocesses 4 --dist loadfile tests notebooks $(OPTIONS)
 
 test-browser: browser
 	$(BIN)/python -m pytest tests/browser/test_lab.py $(OPTIONS)
