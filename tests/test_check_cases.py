@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from workbook.check import search
+from workbook.check.command import read_kernel
 from workbook.check.cuda.plan import Plan
-from workbook.cli import read_kernel
 
 FILES = sorted(Path(__file__).with_name("kernels").glob("*/*.cu"))
 

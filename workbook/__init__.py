@@ -6,6 +6,7 @@ from typing import Any
 
 # Each name is imported on first use, so that workers and the command line start quickly.
 _HOMES = {
+    "Kernel": "code",
     "Buffer": "launch",
     "Each": "launch",
     "Launch": "launch",

@@ -9,7 +9,12 @@ from collections.abc import Iterable
 from workbook.errors import InputError, WorkbookError
 
 SKIPPED = "Skipped: this cell needs"
-NEEDS = {"cuda": "an NVIDIA GPU", "mac": "a Mac with Apple silicon", "tvm": "the apache-tvm package"}
+NEEDS = {
+    "cuda": "an NVIDIA GPU",
+    "mac": "a Mac with Apple silicon",
+    "triton": "the triton package",
+    "tvm": "the apache-tvm package",
+}
 
 
 def missing(need: str) -> str | None:
@@ -31,8 +36,8 @@ def missing_for(tags: Iterable[str]) -> str | None:
 def _is_present(need: str) -> bool:
     if need == "mac":
         return sys.platform == "darwin" and platform.machine() == "arm64"
-    if need == "tvm":
-        return importlib.util.find_spec("tvm") is not None
+    if need in ("triton", "tvm"):
+        return importlib.util.find_spec(need) is not None
     from workbook.engine import device  # slow to import, and pytest loads this module everywhere
 
     return device.current().kind == "cuda"
