@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from workbook.check import search
 from workbook.check.command import read_kernel
 from workbook.check.cuda.plan import Plan
+from workbook.check.cuda.plan_subject import check
 
 FILES = sorted(Path(__file__).with_name("kernels").glob("*/*.cu"))
 
@@ -23,7 +23,7 @@ def options(path):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_case(path):
     launch, max_n, expected = options(path)
-    report = search.check(Plan(read_kernel(path), *launch.values()), max_n)
+    report = check(Plan(read_kernel(path), *launch.values()), max_n)
     assert (report.first_bad_n, report.as_json()["line"]) == expected, str(report)
     assert report.exit_code == (path.stem == "bug")
     assert report.first_unchecked_n is None

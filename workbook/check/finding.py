@@ -1,7 +1,6 @@
 """A fault, in words: what happened, where, how to repair it, and which lesson explains it."""
 
 import operator
-import re
 from dataclasses import dataclass
 
 SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "shl": "<<", "div": "/", "rem": "%"}
@@ -13,62 +12,32 @@ USES = {
     "divisor": "is divided by",
     "overflow": "overflows",
 }
-WIDEN = "Cast one operand to int64_t before the operation, not its result afterwards."
-ARITHMETIC = ("signed-overflow", "unsigned-wrap", "narrowing")
-ADVICE = {
-    "signed-overflow": (WIDEN, "01_triu_overflow"),
-    "unsigned-wrap": (WIDEN, "01_triu_overflow"),
-    "narrowing": ("Keep the value in int64_t, or clamp it before it is narrowed.", "06_mesh_overflow"),
-    "float-index": ("Keep the index in integers: multiply in int64_t, then divide.", "02_floor_div_crash"),
-    "parameter": (
-        "Declare the parameter as int64_t, or refuse such sizes before the launch.",
-        "04_accessor_limit",
-    ),
-    "launch-limit": (
-        "Put the long axis on grid.x, or cap the grid and let each block stride.",
-        "04_accessor_limit",
-    ),
-    "out-of-bounds": ("Test the index before the access, and check the buffer's size.", "05_warp_size"),
-    "assertion": (
-        "Refuse this size on the host, with an error that the caller can catch.",
-        "03_mps_dim_limit",
-    ),
-}
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`kind` is a key of ADVICE, or "unfinished" when a block could not be run to its end."""
+    """`kind` names the fault, or is "unfinished" when the code could not be followed to its end."""
 
     kind: str
     what: str
     line: int | None = None
     column: int = 0
-    source: str = ""
-    block: tuple[int, ...] | None = None
-    thread: tuple[int, ...] | None = None
+    source: str = ""  # the text of that line
+    file: str | None = None
+    kernel: str | None = None
+    where: str = ""  # in the grid, such as "block (7, 0, 0), thread (0, 0, 0)"
+    repair: str = ""
+    lesson: str = ""
+    names_its_place: bool = False  # for when the reader cannot know which kernel and file are meant
 
     @property
     def is_fault(self) -> bool:
-        return self.kind in ADVICE
-
-    @property
-    def advice(self) -> tuple[str, str]:
-        """A repair, and the lesson that explains it."""
-        if self.kind in ARITHMETIC and self.source[self.column - 1 :].startswith(("+=", "++")):
-            return "Declare the variable that grows here as int64_t.", "04_accessor_limit"
-        if self.kind == "unsigned-wrap" and " = -" in self.what:
-            return "The result is negative: cast the operands to int64_t, and test for that.", "00_start_here"
-        if self.kind in ARITHMETIC and re.search(r"signed 64-bit|in 64 bits", self.what):
-            return "Even 64 bits are too few: divide first, or test before you multiply.", "06_mesh_overflow"
-        if self.kind == "launch-limit" and "grid.x" in self.what:
-            return "Cap the grid and let each block stride, or refuse such sizes.", "04_accessor_limit"
-        if self.kind == "launch-limit" and "grid." not in self.what:
-            return "Give the block a fixed size, and let each thread loop.", "04_accessor_limit"
-        return ADVICE[self.kind]
+        return self.kind != "unfinished"
 
     def __str__(self) -> str:
         lines = []
+        if self.names_its_place and (self.kernel or self.file):
+            lines.append(f"In {', '.join(name for name in (self.kernel, self.file) if name)}:")
         if self.line:
             indent = len(self.source) - len(self.source.lstrip())
             prefix = f"line {self.line}: "
@@ -76,8 +45,8 @@ class Finding:
             if 0 < self.column - indent <= 200:
                 lines.append(" " * (len(prefix) + self.column - indent - 1) + "^")
         lines.append(self.what)
-        if self.block and self.thread:
-            lines.append(f"This is in block {self.block}, thread {self.thread}.")
+        if self.where:
+            lines.append(f"This is in {self.where}.")
         return "\n".join(lines)
 
 

@@ -1,6 +1,6 @@
 """The result of a search, for people and for programs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from workbook.check.finding import Finding
@@ -13,10 +13,12 @@ class Report:
     first_bad_n: int | None
     searched_to: int
     tried: dict[int, Finding | None]
-    blocks_run: int
-    notes: list[str]
-    is_rough: bool
-    missing_headers: list[str]
+    work: str  # such as "1,204 blocks"
+    notes: list[str] = field(default_factory=list)  # shown if nothing was found
+    caveats: list[str] = field(default_factory=list)  # always shown
+    bytes_needed: int | None = None  # at the first bad n
+    refused_from: int | None = None
+    other_faults: list[tuple[int, Finding]] = field(default_factory=list)  # each other kernel's first
 
     @property
     def first_unchecked_n(self) -> int | None:
@@ -48,40 +50,47 @@ class Report:
 
     @property
     def effort(self) -> str:
-        return f"{self.blocks_run:,} blocks at {len(self.tried)} sizes"
+        return f"{self.work} at {len(self.tried)} sizes"
 
     @property
     def details(self) -> str:
-        missing = f"\nCompiled without {', '.join(self.missing_headers)}, which could not be found."
-        return self._outcome() + missing * bool(self.missing_headers)
-
-    def _outcome(self) -> str:
         if not self.finding:
-            return " ".join([f"Tried {self.effort}: this is a search, not a proof.", *self.notes])
-        lines = [str(self.finding)]
-        if self.first_bad_n:
-            repair, lesson = self.finding.advice
-            lines += [f"Repair: {repair}", f"Lesson: {lesson}"]
-            if self.is_rough:
+            lines = [" ".join([f"Tried {self.effort}: this is a search, not a proof.", *self.notes])]
+        else:
+            lines = [str(self.finding)]
+        if self.first_bad_n and self.finding:
+            if self.bytes_needed:
+                lines.append(f"This size needs {_memory(self.bytes_needed)} of memory.")
+            lines += [f"Repair: {self.finding.repair}", f"Lesson: {self.finding.lesson}"]
+            if cause := self.tried.get(self.first_unchecked_n or 0):
+                on_line = f" on line {cause.line}" if cause.line else ""
                 lines.append(
-                    "These blocks are too long to try every thread, so a slightly smaller n may break too."
+                    f"A smaller n may break too: n = {self.first_unchecked_n} stopped{on_line}. {cause.what}"
                 )
-            if unchecked := self.first_unchecked_n:
-                cause = self.tried[unchecked]
-                assert cause
-                lines.append(
-                    f"A smaller n may break too: n = {unchecked} stopped on line {cause.line}. {cause.what}"
-                )
-        return "\n".join(lines)
+        for n, finding in self.other_faults:
+            lines += ["", f"For {finding.kernel}, the first bad n is {n}.", str(finding)]
+            lines.append(f"Repair: {finding.repair}")
+        return "\n".join(lines + self.caveats)
 
     def __str__(self) -> str:
         return f"{self.headline}\n{self.details}"
 
     def as_json(self) -> dict[str, Any]:
-        found = self.finding
-        return {
-            "first_bad_n": self.first_bad_n,
-            "line": found.line if found else None,
-            "kind": found.kind if found else None,
-            "message": str(self),
-        }
+        fields = {**_as_json(self.first_bad_n, self.finding), "message": str(self)}
+        if self.other_faults:
+            fields["other_faults"] = [
+                {**_as_json(n, finding), "kernel": finding.kernel} for n, finding in self.other_faults
+            ]
+        return fields
+
+
+def _as_json(first_bad_n: int | None, found: Finding | None) -> dict[str, Any]:
+    return {
+        "first_bad_n": first_bad_n,
+        "line": found.line if found else None,
+        "kind": found.kind if found else None,
+    }
+
+
+def _memory(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.1f} MiB"

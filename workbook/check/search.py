@@ -1,157 +1,172 @@
 """Search over n for the first size that breaks: climb, bisect, then probe below the answer."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from workbook.check.cuda.examine import QUICK, THOROUGH, TOTAL_STEPS, Effort, Examiner
-from workbook.check.cuda.instrument import Instrumented, instrument
-from workbook.check.cuda.plan import Plan
-from workbook.check.cuda.tracer import BUFFER_BYTES_LIMIT, Tracer, tracing
 from workbook.check.finding import Finding
 from workbook.check.report import Report
-from workbook.engine import device
+from workbook.check.subject import Limit, Outcome, Subject
 from workbook.errors import InputError
-from workbook.launch import Launch, cdiv
-from workbook.sizes import LARGEST, TooLarge
+from workbook.launch import cdiv
+from workbook.sizes import LARGEST
 
 DEFAULT_MAX_N = 2**34
-CPU_SECONDS = 30.0  # for one run of one block, which the step cap keeps far shorter
 # A fault that needs n to be a multiple of something shows again one of these below.
 PERIODS = sorted({*range(2, 9), 10, 12, 100, 1000, 10_000, *(2**power for power in range(4, 34))})
-STEPS_FOR_PERIODS = 2**26
-THRESHOLDS_TRIED = 16
-TOO_BIG = f"a buffer is over {BUFFER_BYTES_LIMIT >> 50} PiB"
+BUDGET_FOR_PERIODS = 1 / 64
 
 
-def check(plan: Plan, max_n: int = DEFAULT_MAX_N, folder: Path | None = None) -> Report:
+def check(*args: Any) -> Report:
+    """Moved to workbook.check.cuda.plan_subject."""
+    from workbook.check.cuda import plan_subject
+
+    return plan_subject.check(*args)
+
+
+def validate_max_n(max_n: int) -> None:
     if not 1 <= max_n <= LARGEST:
         raise InputError(f"The largest n must be from 1 to 2**64, not {max_n}.")
-    plan.parse()
-    with ThreadPoolExecutor() as meanwhile:
-        meanwhile.submit(device.cpu_worker.call, _wake)
-        built = instrument(plan.kernel, plan.name, folder)
-    return device.cpu_worker.call(_search, built, plan, max_n, cpu_seconds=CPU_SECONDS)
 
 
-def _wake() -> None:
-    """Being sent this makes a new worker import the checker, while the compiler is still busy."""
-
-
-def _search(built: Instrumented, plan: Plan, max_n: int) -> Report:
-    with tracing(built, plan.kernel) as tracer:
-        return Search(tracer, plan.parse(), max_n).run()
+def search(subject: Subject, max_n: int = DEFAULT_MAX_N, every_kernel: bool = False) -> Report:
+    """The first size that breaks. With `every_kernel`, also the first that breaks each of the others."""
+    validate_max_n(max_n)
+    return Search(subject, max_n).run(every_kernel)
 
 
 class Search:
-    def __init__(self, tracer: Tracer, launch_at: Callable[[int], Launch], max_n: int) -> None:
-        self.tracer, self.launch_at, self.max_n = tracer, launch_at, max_n
-        self.examiner = Examiner(tracer)
-        self.tried: dict[int, Finding | None] = {}
-        self.skipped: dict[int, InputError] = {}
-        self.effort: Effort = QUICK
-        # A fast path such as `if (n <= 12288)` may break only in its last few sizes.
-        constants = sorted(tracer.built.thresholds)[-THRESHOLDS_TRIED:]
-        self.thresholds = {constant + step for constant in constants for step in (-1, 0)}
+    def __init__(self, subject: Subject, max_n: int) -> None:
+        self.subject = subject
+        self.top = max_n
+        self.limit: Limit | None = None  # what holds at top + 1, once the climb has met it
+        self.outcomes: dict[int, Outcome] = {}
+        self.looked_harder: set[int] = set()
+        self.settled_kernels: set[str | None] = set()
 
-    def run(self) -> Report:
-        # Where launches stop being possible is known without a run, so the dear part ends just below it.
-        wall = self._first(self._cannot_run, self.max_n)
-        top = wall - 1 if wall else self.max_n
-        bad = self._first_fault(top)
-        notes = []
-        if wall and not bad:
-            if refused := self._refusal(wall, f"Nothing was found up to n = {top}. " * bool(top)):
-                bad, self.tried[wall] = wall, refused
-            else:
-                notes.append(f"The search ends there, since {TOO_BIG} beyond it.")
-        if not self.tried:
-            raise self.skipped.get(1) or InputError(f"At n = 1 {TOO_BIG}.")
-        if self.skipped:
-            notes.append(f"Sizes with nothing to launch, such as n = {min(self.skipped)}, were skipped.")
-        if self.examiner.left_threads_out:
-            notes.append("Long blocks ran with only some of their threads.")
-        below = [finding for n, finding in self.tried.items() if bad and n < bad]
+    def run(self, every_kernel: bool) -> Report:
+        bad = self._first_fault()
+        if not bad and self.limit and self.limit.fault:
+            bad = self.top + 1
+            self.outcomes[bad] = Outcome([self.limit.fault])
+        if not self._accepted():
+            return self._nothing_ran()
+        if not bad and self.limit and self.limit.error:
+            raise InputError(f"Nothing was found up to n = {self.top}. {self.limit.reason}")
+        tried = {n: self._finding(n) for n in self._accepted()}
+        below = [finding for n, finding in tried.items() if bad and n < bad]
         if below and all(below):  # no size finished, so none can be called the first to break
             bad = None
-        tried = dict(sorted(self.tried.items()))
+        refused_from = None if bad else self._refused_from()
         return Report(
-            bad,
-            top,
-            tried,
-            self.examiner.blocks_run,
-            notes,
-            self.examiner.is_rough,
-            self.tracer.built.missing_headers,
+            first_bad_n=bad,
+            searched_to=refused_from - 1 if refused_from else self.top,
+            tried=tried,
+            work=self.subject.work_done(),
+            notes=self._notes(refused_from),
+            caveats=self.subject.caveats(bad),
+            bytes_needed=self.outcomes[bad].bytes_needed if bad else None,
+            refused_from=refused_from,
+            other_faults=list(self._other_faults(bad)) if every_kernel else [],
         )
 
-    def _first_fault(self, top: int) -> int | None:
-        bad = self._first(self._breaks, top)
+    def _nothing_ran(self) -> Report:
+        if not self.outcomes:
+            assert self.limit
+            raise InputError(self.limit.reason if self.limit.error else f"At n = 1 {self.limit.reason}.")
+        n, outcome = min(self.outcomes.items())
+        stopped = self.subject.nothing_ran(n, outcome.refused or outcome.skipped or "")
+        return Report(None, self.top, {n: stopped}, self.subject.work_done())
+
+    def _notes(self, refused_from: int | None) -> list[str]:
+        notes = []
+        if refused_from:
+            notes.append(
+                f"The call refuses sizes from n = {refused_from}: {self.outcomes[refused_from].refused}"
+            )
+        elif self.limit:
+            notes.append(f"The search ends there, since beyond it {self.limit.reason}.")
+        if refused := [n for n in self._refused() if n < max(self._accepted())]:
+            notes.append(f"Sizes that the call refuses, such as n = {refused[0]}, were skipped.")
+        if skipped := [n for n, outcome in self.outcomes.items() if outcome.skipped]:
+            notes.append(f"Sizes with nothing to launch, such as n = {min(skipped)}, were skipped.")
+        return notes + self.subject.notes()
+
+    def _other_faults(self, bad: int | None) -> Iterator[tuple[int, Finding]]:
+        """Search again and again, each time without the kernels that are known to break."""
+        finding = self._finding(bad) if bad else None
+        while finding:
+            self.settled_kernels.add(finding.kernel)
+            bad = self._first_fault()
+            finding = self._finding(bad) if bad else None
+            if bad and finding:
+                yield bad, finding
+
+    def _first_fault(self) -> int | None:
+        bad = self._climb() or self._fault_below_refusal()
         while True:
             while bad and (lower := self._recurs_below(bad)):
                 bad = lower
-            # If threads were left out, try harder at the last good size, and go on down if that breaks.
-            last_good, self.effort = bad - 1 if bad else top, THOROUGH
-            is_affordable = self.examiner.longest_thread.get(last_good, 0) <= THOROUGH.one_thread
-            is_affordable &= self.examiner.steps < TOTAL_STEPS
-            if not (
-                last_good and self.examiner.left_threads_out and is_affordable and self._breaks(last_good)
-            ):
+            last_good = max((n for n in self._accepted() if not bad or n < bad), default=None)
+            if not last_good or not self._breaks_on_a_closer_look(last_good):
                 return bad
-            bad = self._narrow(self._breaks, 0, last_good)
+            bad = self._narrow(self._breaks_on_a_closer_look, 0, last_good, self._stride())
 
-    def _launch(self, n: int) -> Launch | None:
-        """None at a size too small to launch, where `n // 4` blocks or `n - 2` elements make no sense."""
-        try:
-            launch = self.launch_at(n)
-            if not launch.block_count * launch.block_threads:
-                raise InputError("The grid or the block is empty at every size tried.")
-            return launch
-        except TooLarge:
-            raise
-        except InputError as error:
-            self.skipped[n] = error
-            return None
-
-    def _cannot_run(self, n: int) -> bool:
-        try:
-            launch = self._launch(n)
-        except TooLarge:
-            return True
-        if launch is None:
-            return False
-        return bool(self.tracer.refusal(launch)) or any(b.nbytes > BUFFER_BYTES_LIMIT for b in launch.buffers)
-
-    def _refusal(self, n: int, preface: str) -> Finding | None:
-        try:
-            return self.tracer.refusal(self.launch_at(n))
-        except TooLarge as error:
-            raise TooLarge(f"{preface}{error}") from None
-
-    def _breaks(self, n: int) -> bool:
-        is_stale = self.effort is THOROUGH and not self.tried.get(n)
-        if (n not in self.tried or is_stale) and (launch := self._launch(n)):
-            self.tried[n] = self.tracer.refusal(launch) or self.examiner.examine(n, launch, self.effort)
-        finding = self.tried.get(n)
-        return finding is not None and finding.is_fault
-
-    def _first(self, test: Callable[[int], bool], top: int) -> int | None:
-        """The first n up to `top` that passes the test, if the rungs of a ladder find any that does."""
-        rungs = {*range(1, 10), *(10**k for k in range(20)), top - 1, top}
-        rungs |= {2**k for k in range(65)} | {4**k + 1 for k in range(33)}
-        rungs |= self.thresholds
+    def _climb(self) -> int | None:
+        """Go up a ladder of sizes, and bisect below the first that breaks."""
         good = 0
-        for n in sorted(rung for rung in rungs if 1 <= rung <= top):
-            if n < min(3 * good, top) and self.examiner.longest_thread.get(good, 0) > QUICK.one_thread:
+        for rung in sorted({*self.subject.rungs(), self.top - 1, self.top} - {0}):
+            if good >= self.top:
+                break
+            if rung < min(3 * good, self.top) and self._slowness(good) > 1:
                 continue  # slow sizes get fewer rungs
-            if test(n):
-                return self._narrow(test, good, n)
-            good = n
+            sizes = {rung}
+            if rung > self.top or self.subject.limit(rung):
+                self._find_the_limit(good, rung)
+                sizes = {self.top - 1, self.top}
+            sizes.update(self.subject.suspects(good, min(rung, self.top)))
+            for size in sorted(size for size in sizes if good < size <= min(rung, self.top)):
+                n = self._nearest_accepted(size)
+                if n > good and self._breaks(n):
+                    return self._narrow(self._breaks, good, n, self._stride())
+                good = max(good, n)
         return None
 
-    def _narrow(self, test: Callable[[int], bool], good: int, bad: int, stride: int = 1) -> int:
+    def _find_the_limit(self, within: int, beyond: int) -> None:
+        first = self._narrow(lambda n: bool(self.subject.limit(n)), within, beyond, 1, may_guess=False)
+        self.top, self.limit = first - 1, self.subject.limit(first)
+
+    def _fault_below_refusal(self) -> int | None:
+        """A guard that is a little too generous lets through only a few sizes that break."""
+        refused = self._refused_from()
+        if not refused:
+            return None
+        stride = self._stride()
+        refused = cdiv(refused, stride) * stride
+
+        def is_refused_or_breaks(n: int) -> bool:
+            return self._breaks(n) or bool(self.outcomes[n].refused)
+
+        if refused > self.top or not is_refused_or_breaks(refused):
+            return None
+        n = self._narrow(
+            is_refused_or_breaks, max(n for n in self._accepted() if n < refused), refused, stride
+        )
+        return n if self._breaks(n) else None
+
+    def _recurs_below(self, bad: int) -> int | None:
+        budget = min(self.subject.budget_spent() + BUDGET_FOR_PERIODS, 1)
+        for period in PERIODS:
+            if period < bad and self.subject.budget_spent() < budget and self._breaks(bad - period):
+                return self._narrow(self._breaks, 0, bad - period, period)
+        return None
+
+    def _narrow(
+        self, test: Callable[[int], bool], good: int, bad: int, stride: int, may_guess: bool = True
+    ) -> int:
         """Bisect the sizes above `good` that are whole strides below `bad`."""
-        guess, reach, misses = self._guess(good, bad) if stride == 1 else None, 1, 0
+        guess = self._guess(good, bad) if may_guess and stride == 1 else None
+        reach, misses = 1, 0
         while bad - good > stride:
             n = bad - cdiv(bad - good, stride) // 2 * stride
             if guess is not None and reach < bad - good:
@@ -165,14 +180,46 @@ class Search:
 
     def _guess(self, good: int, bad: int) -> int | None:
         """Where a long loop first gets as far as it had got when it broke. It saves many slow runs."""
-        steps = self.examiner.longest_thread
-        if steps.get(good, 0) < QUICK.one_thread or steps.get(bad, 0) < steps[good] // 2:
+        if self._slowness(good) < 1 or self._slowness(bad) < self._slowness(good) / 2:
             return None
-        return good * steps[bad] // steps[good]
+        return int(good * self._slowness(bad) / self._slowness(good))
 
-    def _recurs_below(self, bad: int) -> int | None:
-        budget = min(self.examiner.steps + STEPS_FOR_PERIODS, TOTAL_STEPS)
-        for period in PERIODS:
-            if period < bad and self.examiner.steps < budget and self._breaks(bad - period):
-                return self._narrow(self._breaks, 0, bad - period, period)
-        return None
+    def _breaks(self, n: int) -> bool:
+        if n not in self.outcomes:
+            self.outcomes[n] = self.subject.examine(n, thorough=False)
+        finding = self._finding(n)
+        return finding is not None and finding.is_fault
+
+    def _breaks_on_a_closer_look(self, n: int) -> bool:
+        if not self._breaks(n) and self.outcomes[n].can_look_harder and n not in self.looked_harder:
+            self.looked_harder.add(n)
+            self.outcomes[n] = self.subject.examine(n, thorough=True)
+        return self._breaks(n)
+
+    def _finding(self, n: int) -> Finding | None:
+        """The first fault at this size, or else the first thing that could not be finished."""
+        findings = [found for found in self.outcomes[n].findings if found.kernel not in self.settled_kernels]
+        return min(findings, key=lambda finding: not finding.is_fault, default=None)
+
+    def _slowness(self, n: int) -> float:
+        return self.outcomes[n].slowness if n in self.outcomes else 0
+
+    def _accepted(self) -> list[int]:
+        return sorted(n for n, outcome in self.outcomes.items() if not (outcome.skipped or outcome.refused))
+
+    def _refused(self) -> list[int]:
+        return sorted(n for n, outcome in self.outcomes.items() if outcome.refused)
+
+    def _refused_from(self) -> int | None:
+        """The first size of the refused ones that end the search."""
+        accepted, stride = self._accepted(), self._stride()
+        later = (n for n in self._refused() if accepted and n > accepted[-1] and n % stride == 0)
+        return next(later, None)
+
+    def _stride(self) -> int:
+        """Code that refuses some sizes may take only the multiples of something."""
+        return (math.gcd(*self._accepted()) or 1) if self._refused() else 1
+
+    def _nearest_accepted(self, n: int) -> int:
+        self._breaks(n)
+        return n - n % self._stride() if self.outcomes[n].refused else n

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbook.check import search
-from workbook.check.cuda import tracer
+from workbook.check.cuda import plan_subject, tracer
 from workbook.check.cuda.instrument import instrument
 from workbook.check.cuda.plan import Plan
 from workbook.check.report import FAULT, NOTHING_FOUND, Report
@@ -30,7 +30,7 @@ def trace(launch: Launch) -> Text:
         raise InputError(f"A trace runs up to {TRACE_BLOCKS_LIMIT:,} blocks, not {len(blocks):,}.")
     built = instrument(launch.kernel, launch.name)
     finding = device.cpu_worker.call(
-        tracer.trace_blocks, built, launch, blocks, cpu_seconds=search.CPU_SECONDS
+        tracer.trace_blocks, built, launch, blocks, cpu_seconds=plan_subject.CPU_SECONDS
     )
     where = f"CPU, instrumented, {len(blocks):,} of {launch.block_count:,} blocks"
     if finding is None:
@@ -51,8 +51,8 @@ def check_kernel(
     if not isinstance(kernel, Kernel):
         raise InputError(f"check_kernel takes the name of a %%kernel cell, not {kernel!r:.60}.")
     plan = Plan(kernel, name, str(grid), str(block), str(args), str(shared))
-    report = search.check(plan, parse_size(str(max_n)))
-    return Checked(**report.as_json(), _report=report)
+    report = plan_subject.check(plan, parse_size(str(max_n)))
+    return Checked.of(report)
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,14 @@ class Checked:
     kind: str | None
     message: str
     _report: Report
+    file: str | None = None
+    _ran_on: str = "CPU, instrumented"
+
+    @classmethod
+    def of(cls, report: Report, ran_on: str = "CPU, instrumented") -> "Checked":
+        found = report.finding
+        line, kind, file = (found.line, found.kind, found.file) if found else (None, None, None)
+        return cls(report.first_bad_n, line, kind, str(report), report, file, ran_on)
 
     def __repr__(self) -> str:
         return self.message
@@ -71,7 +79,7 @@ class Checked:
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         report, lines = self._report, _wrapped(self._report.details)
         right = {NOTHING_FOUND: True, FAULT: False}.get(report.exit_code)
-        where = f"CPU, instrumented, {report.effort}"
+        where = f"{self._ran_on}, {report.effort}"
         picture = Picture(report.headline, right, where, report.details, height=186 + 20 * len(lines))
         _draw_sizes(picture, report)
         for i, line in enumerate(lines):

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 from workbook.check.cuda.tracer import STEP_CAP, Probe, Tracer
-from workbook.check.finding import Finding
+from workbook.check.subject import Outcome
 from workbook.engine.worker import child
 from workbook.launch import Launch
 
@@ -31,12 +31,16 @@ class Examiner:
         self.steps = self.blocks_run = 0
         self.left_threads_out = False
         self.is_rough = False  # the latest size was too slow to find where its work ends
-        self.longest_thread: dict[int, int] = {}  # in steps, by size
         self._capped_from = math.inf
         self._reported = time.monotonic()
 
-    def examine(self, n: int, launch: Launch, effort: Effort) -> Finding | None:
-        """A fault, or else a block that could not be finished, or else None."""
+    @property
+    def budget_spent(self) -> float:
+        return self.steps / TOTAL_STEPS
+
+    def examine(self, n: int, launch: Launch, thorough: bool) -> Outcome:
+        """A fault, or else a block that could not be finished, or else no finding."""
+        effort = THOROUGH if thorough else QUICK
         self.tracer.prepare(launch)
         self._effort, self._whole_blocks_fit = effort, True
         self._cap = SMALL_CAP if n >= self._capped_from or self.steps > TOTAL_STEPS else STEP_CAP
@@ -44,8 +48,8 @@ class Examiner:
         self._few_threads = {0, launch.block_threads - 1, (n - 1) % launch.block_threads}
         last = launch.block_count - 1
         probes = [self._block(block) for block in dict.fromkeys([last, 0])]
-        self.longest_thread[n] = max(probe.thread_steps for probe in probes)
-        is_light = self._whole_blocks_fit or self.longest_thread[n] <= effort.one_thread
+        longest_thread = max(probe.thread_steps for probe in probes)
+        is_light = self._whole_blocks_fit or longest_thread <= effort.one_thread
         self.is_rough = not is_light and launch.block_count * launch.block_threads > len(self._few_threads)
         if is_light and not any(_has_fault(probe) for probe in probes):
             corners = itertools.product(*({0, size - 1} for size in launch.grid))
@@ -57,7 +61,12 @@ class Examiner:
         if any(probe.capped for probe in probes):
             self._capped_from = min(self._capped_from, n)
         findings = [probe.finding for probe in probes if probe.finding]
-        return min(findings, key=lambda finding: not finding.is_fault, default=None)
+        is_affordable = longest_thread <= THOROUGH.one_thread and self.steps < TOTAL_STEPS
+        return Outcome(
+            sorted(findings, key=lambda finding: not finding.is_fault)[:1],
+            slowness=longest_thread / QUICK.one_thread,
+            can_look_harder=self.left_threads_out and is_affordable,
+        )
 
     def _block(self, block: int, *more_threads: int) -> Probe:
         self.blocks_run += 1

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbook import dtypes
+from workbook.check.cuda.advice import advised
 from workbook.check.cuda.hooks import EVENTS, FIRST_ARRAY_SLOT, HIGH, OPS, SIGNED, UNSIGNED, slot_address
 from workbook.check.cuda.instrument import Instrumented
 from workbook.check.finding import USES, Finding, describe_origin
@@ -18,7 +19,15 @@ from workbook.engine.cpu import memory, runner
 from workbook.engine.signature import Parameter
 from workbook.engine.worker import child
 from workbook.errors import CompileError, InputError
-from workbook.launch import SHARED_BYTES_LIMIT, THREADS_PER_BLOCK_LIMIT, Buffer, Each, Launch, Pointer
+from workbook.launch import (
+    GRID_LIMITS,
+    SHARED_BYTES_LIMIT,
+    THREADS_PER_BLOCK_LIMIT,
+    Buffer,
+    Each,
+    Launch,
+    Pointer,
+)
 
 SILENCER = re.compile(r"(//|/\*).*\bworkbook:\s*ignore\b", re.I)
 BUFFER_BYTES_LIMIT = 2**54  # half of a slot
@@ -62,6 +71,7 @@ class Probe:
 class Tracer:
     def __init__(self, built: Instrumented, kernel: Kernel, stacks: int) -> None:
         self.built, self._stacks = built, stacks
+        self._file = kernel.label
         self._lines = ["", *kernel.source.split("\n")]
         self._silenced = (c_bool * len(self._lines))(*(bool(SILENCER.search(line)) for line in self._lines))
         self._parameters = signature.read(built.library)[1]
@@ -77,7 +87,9 @@ class Tracer:
         """A fault that needs no run: a launch that CUDA refuses, or a value too large for its parameter."""
         signature.check_kinds(launch.kernel.entry(launch.name), self._parameters, launch.args)
         if problem := launch.broken_limit():
-            return Finding("launch-limit", f"The launch is refused: {problem}.")
+            too_long = [size > limit for size, limit in zip(launch.grid, GRID_LIMITS, strict=True)]
+            cause = "grid.x" if too_long[0] else None if any(too_long) else "block"
+            return advised("launch-limit", f"The launch is refused: {problem}.", cause, file=self._file)
         for parameter, variable, arg in zip(
             self._parameters, self.built.parameters, launch.args, strict=True
         ):
@@ -85,7 +97,7 @@ class Tracer:
                 low, high = dtypes.limits(parameter.scalar_dtype)
                 if not low <= arg <= high:
                     what = f"{arg} does not fit `{variable.name}`, a parameter that holds {low} to {high}."
-                    return Finding("parameter", what, variable.line, source=self._lines[variable.line])
+                    return advised("parameter", what, **self._at(variable.line))
         return None
 
     def prepare(self, launch: Launch) -> None:
@@ -130,6 +142,7 @@ class Tracer:
         if event in UNSUPPORTED:
             at = f"{self.launch.kernel.label}, line {place >> 12}"
             raise CompileError(f"{at}: the CPU back end does not support {UNSUPPORTED[event]}")
+        cause = None
         if event in UNFINISHED:
             kind, what = "unfinished", UNFINISHED[event]
         elif event == "assertion":
@@ -140,12 +153,20 @@ class Tracer:
             a, b = (raw.a_high << 64) + raw.a_low, (raw.b_high << 64) + raw.b_low
             is_the_overflow = event == "overflow" and raw.origin_place == place
             kind, what = describe_origin(OPS[raw.op], raw.bits, a, b, raw.got, is_the_overflow)
+            if raw.bits == 64 and kind != "float-index":
+                cause = "64 bits"
+            if kind == "unsigned-wrap" and OPS[raw.op] == "sub" and a < b:
+                cause = "negative"
             if not is_the_overflow:
                 what += f" That value {USES[event]} on line {place >> 12}."
             place = raw.origin_place
         line, column = place >> 12, place % 4096 >> 1
-        where = coordinates(block, self.launch.grid), coordinates(raw.thread, self.launch.block)
-        return Finding(kind, what, line or None, column, self._lines[line], *where)
+        thread = coordinates(raw.thread, self.launch.block)
+        where = f"block {coordinates(block, self.launch.grid)}, thread {thread}"
+        return advised(kind, what, cause, where=where, **self._at(line, column))
+
+    def _at(self, line: int, column: int = 0) -> dict[str, Any]:
+        return {"file": self._file, "line": line or None, "column": column, "source": self._lines[line]}
 
     def _describe_access(self, raw: NativeFinding) -> str:
         if raw.slot == 0 and abs(raw.offset) < 2**54:
