@@ -21,7 +21,7 @@ def check(tmp_path, capsys):
         path.write_bytes(source if isinstance(source, bytes) else source.encode())
         code = cli.main(["check", str(path), *LAUNCH, "--json", *options])
         report = json.loads(capsys.readouterr().out)
-        assert report.keys() == {"first_bad_n", "line", "kind", "message"}
+        assert report.keys() - {"file"} == {"first_bad_n", "line", "kind", "message"}
         return code, report
 
     return run

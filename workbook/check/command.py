@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from workbook.check import search
+from workbook.check.cuda import plan_subject
 from workbook.check.cuda.plan import Plan
 from workbook.code import Kernel
 from workbook.errors import InputError
@@ -47,7 +47,7 @@ def add_to(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     path = Path(options.file)
     plan = Plan(read_kernel(path), options.kernel, options.grid, options.block, options.args, options.shared)
-    report = search.check(plan, parse_size(options.max_n), Path(os.path.abspath(path)).parent)
+    report = plan_subject.check(plan, parse_size(options.max_n), Path(os.path.abspath(path)).parent)
     text = json.dumps(report.as_json()) if options.json else f"{path.name}: {report}"
     print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
     return report.exit_code
