@@ -1,7 +1,9 @@
 """Run named cells of a notebook, so that tests and benchmarks keep no copy of a lesson's code."""
 
 import ast
+import linecache
 import re
+import tomllib
 from pathlib import Path
 
 import nbformat
@@ -9,7 +11,14 @@ import nbformat
 from workbook.display.magics import MAGICS
 
 ROOT = Path(__file__).parents[1]
-NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("[0-9][0-9]_*.ipynb"))
+STUDENTS = ROOT / "tests/students"
+
+
+def students(number):
+    """What students do to this notebook: its tables of wrong answers, other right ones, and edits."""
+    path = STUDENTS / f"{number}.toml"
+    return tomllib.loads(path.read_text()) if path.exists() else {}
 
 
 def substitute(text, old, new):
@@ -44,8 +53,13 @@ class Notebook:
         text = self.source(name)
         for old, new in changes:
             text = substitute(text, old, new)
+        return self.execute(text)
+
+    def execute(self, text):
         if magic := re.match(r"%%(\w+)(.*)\n", text):
             return MAGICS[magic[1]](self.namespace, magic[2], text[magic.end() :])
+        name = f"<cell {hash(text)}>"
+        linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)  # as IPython does
         statements = ast.parse(text).body
         last = (
             statements.pop().value
@@ -54,6 +68,19 @@ class Notebook:
         )
         exec(compile(ast.Module(statements, []), name, "exec"), self.namespace)
         return eval(compile(ast.Expression(last), name, "eval"), self.namespace)
+
+    def prepare(self, name):
+        """Run the earlier cells that define what this cell uses, and those that they use, and so on."""
+        earlier = [
+            cell for cell in self.document.cells[: list(self.cells).index(name)] if cell.cell_type == "code"
+        ]
+        wanted, needed = _names(self.source(name), ast.Load), []
+        for cell in reversed(earlier):
+            if cell.id == "imports" or wanted & _names(cell.source, ast.Store):
+                wanted = wanted - _names(cell.source, ast.Store) | _names(cell.source, ast.Load)
+                needed.insert(0, cell.id)
+        for each in needed:
+            self.run(each)
 
     def answer(self, number, *changes):
         """The verdict on an exercise's solution, after each (old, new) change to it."""
@@ -66,3 +93,20 @@ class Notebook:
         return "".join(
             output.get("text") or output.get("data", {}).get("text/plain", "") for output in outputs
         )
+
+
+def _names(text, use):
+    """The notebook's variables that a cell reads (ast.Load) or binds (ast.Store)."""
+    if magic := re.match(r"%%(\w+) *(\w*)", text):
+        return {magic[2]} if use is ast.Store and magic[1] != "isolated" else set()
+    names = set()
+    for statement in ast.parse(text).body:
+        if use is ast.Store and isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            names.add(statement.name)
+            continue
+        for node in ast.walk(statement):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, use):
+                names.add(node.id)
+            elif isinstance(node, ast.alias) and use is ast.Store:
+                names.add(node.asname or node.name.split(".")[0])
+    return names

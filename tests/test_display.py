@@ -96,19 +96,29 @@ def test_only_the_size_at_rest_goes_to_the_gpu(monkeypatch):
     launch = Notebook("01", "imports", "faulty", "launch")
 
     def draw(n):
-        asked.append((n, device._runner.get() is None))
         wb.run(launch["launch"](launch["faulty"], (n, n), 0, 0))
         return Picture(str(n), None, "")
 
+    def on_gpu(job):
+        asked.append(job.args[1])
+        return device.run_on_cpu(job)
+
     shown = Explorer(draw, Size("n", [5]), still=(1,))
     monkeypatch.setattr(explorer, "REST_SECONDS", 2)
+    monkeypatch.setattr(
+        device, "run", lambda job, where=None: on_gpu(job) if where else device._runner.get()(job)
+    )
     shown._on_gpu = True
-    asked.clear()
-    shown.controls[0].set(7)
-    shown.controls[0].set(8)
+    shown.controls[0].set(700)
+    shown.controls[0].set(800)
     shown.background.join()
-    assert asked == [(7, False), (8, False), (8, True)]
-    assert shown.whole_grid.layout.display == "none"
+    assert asked == [800] and shown.whole_grid.layout.display == "none"
+    shown.controls[0].set(740_000)
+    shown.background.join()
+    assert asked == [800] and shown.whole_grid.layout.display is None
+    shown.whole_grid.click()
+    shown.background.join()
+    assert asked == [800, 740_000]
 
 
 def test_a_failing_run_is_shown_in_place_of_its_picture():

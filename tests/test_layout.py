@@ -13,7 +13,8 @@ PACKAGE = ROOT / "workbook"
 # A module may import from its own layer and from those before it. Anything not listed is vocabulary.
 LAYERS = ["engine", "needs", "check", "display", "lessons", "classroom", "pytest_plugin", "cli", "__main__"]
 STRANGERS = [("engine.cpu", "engine.cuda"), ("check.cuda", "check.triton")]
-PUBLIC = """Buffer Crash Each Kernel Launch WorkbookError cdiv check_kernel diff run show trace"""
+PUBLIC = """Buffer Crash Each Kernel Launch Size WorkbookError
+    cdiv check_kernel diff exercise explore run show trace"""
 RELEASED_IN_LESSONS = {
     "accessor": "MODEL check_last_keys check_view draw explore",
     "floor_div": "MODEL check_ceil_div check_remainder draw explore",

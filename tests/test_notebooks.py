@@ -10,19 +10,13 @@ import nbformat
 import pytest
 from PIL import Image
 
-from tests.cells import NOTEBOOKS, ROOT, Notebook, substitute
+from tests.cells import NOTEBOOKS, ROOT, Notebook, students, substitute
 from workbook import needs, source
 from workbook.code import Kernel
 from workbook.engine.cpu import compiler, host
 
 NUMBERS = [path.name[:2] for path in NOTEBOOKS]
-EXERCISES = [
-    (number, int(name.split("-")[1]))
-    for number in NUMBERS
-    for name in Notebook(number).cells
-    if name.startswith("exercise-")
-]
-DRAWS = re.compile(r"^lesson\.(explore|draw|compare_times)|^wb\.check_kernel", re.M)
+DRAWS = re.compile(r"^lesson\.(explore|draw|compare_times)|^wb\.(check_kernel|explore)", re.M)
 
 
 def compiled_cells(book, magic):
@@ -56,7 +50,6 @@ def test_saved_whole_and_clean(number):
                 assert picture.mode == "RGB" and len(picture.getcolors(2**24)) > 20
                 pictures += 1
     assert pictures
-    assert "model not found" in book.document.cells[0].source
 
 
 @pytest.mark.parametrize("number", NUMBERS)
@@ -66,7 +59,8 @@ def test_a_cell_that_needs_something_says_so_twice(number):
         tags = [
             tag.removeprefix("needs-") for tag in cell.metadata.get("tags", []) if tag.startswith("needs-")
         ]
-        assert tags == re.findall(r"^%%isolated --needs (\w+)", cell.source)
+        options = re.findall(r"^%%isolated --needs (\w+)", cell.source)
+        assert tags == options or (tags == ["triton"] and not options)
         assert set(tags) <= needs.NEEDS.keys()
 
 
@@ -74,24 +68,25 @@ def test_a_cell_that_needs_something_says_so_twice(number):
 def test_links_between_notebooks_lead_somewhere(number):
     text = " ".join(cell.source for cell in Notebook(number).document.cells if cell.cell_type == "markdown")
     links = re.findall(r"\]\((?!https://)([^)]+)\)", text)
-    assert links and set(links) <= {path.name for path in NOTEBOOKS}
+    assert links
+    assert [link for link in links if not (ROOT / "notebooks" / link.split("#")[0]).exists()] == []
 
 
-def test_every_lesson_has_its_exercises():
-    counts = {number: sum(number == owner for owner, _ in EXERCISES) for number in NUMBERS}
-    assert counts == {"00": 0, **{f"0{lesson}": 2 for lesson in range(1, 7)}, "07": 6}
-
-
-@pytest.mark.parametrize(("number", "exercise"), EXERCISES)
-def test_the_starter_fails_and_the_solution_passes(number, exercise):
-    book = Notebook(number, "imports", f"exercise-{exercise}")
-    assert book.run(f"check-{exercise}").verdict.startswith("Not yet")
-    book.run(f"exercise-{exercise}", ("TODO", "done"))
-    assert book.run(f"check-{exercise}").right is False
-    assert book.answer(exercise).right is True
-    for part in ("hint", "solution"):
-        cell = book.cells[f"{part}-{exercise}"]
-        assert cell.source.startswith("<details>") and cell.metadata.tags == [part]
+@pytest.mark.parametrize("number", [number for number in NUMBERS if students(number)])
+def test_answers_hints_and_solutions_are_folded_and_tagged(number):
+    book = Notebook(number)
+    assert "model not found" not in book.cells["title"].source
+    for name, cell in book.cells.items():
+        kind, tags = name.split("-")[0], cell.metadata.get("tags", [])
+        is_folded = kind in ("answer", "hint", "solution")
+        assert is_folded == (kind in tags), name
+        assert not is_folded or cell.source.startswith(f"<details><summary>{kind.title()}"), name
+    # A prediction is answered before the next one is asked.
+    marks = "".join(
+        "A" if name.startswith("answer-") else "P" if "**Predict" in cell.source else ""
+        for name, cell in book.cells.items()
+    )
+    assert re.fullmatch("(P?A)*", marks), marks
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is for Linux")
@@ -107,7 +102,8 @@ def test_every_kernel_cell_compiles_with_nvrtc(number, monkeypatch):
     monkeypatch.setattr(compiler, "build_kernel", lambda *key: launched.add(key) or build(*key))
     assert device.current().kind == "cpu"
     for name, cell in book.cells.items():  # running them shows which template instances are used
-        if cell.cell_type == "code" and not cell.source.startswith("%%isolated"):
+        is_skipped = cell.source.startswith("%%isolated") or "needs-triton" in cell.metadata.get("tags", [])
+        if cell.cell_type == "code" and not is_skipped:
             book.run(name)
     for label, text in compiled_cells(book, "kernel"):
         kernel = Kernel(text, label)

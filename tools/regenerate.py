@@ -10,11 +10,11 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
+from workbook.display.saving import WIDGET_VIEW
 from workbook.needs import missing_for
 
 ROOT = Path(__file__).parents[1]
 README_PICTURE = ("01_triu_overflow.ipynb", "explore")
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 METADATA = {
     "kernelspec": {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"},
     "language_info": {"name": "python", "pygments_lexer": "ipython3"},

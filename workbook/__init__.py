@@ -18,6 +18,9 @@ _HOMES = {
     "check_kernel": "display.reports",
     "diff": "display.text",
     "show": "display.text",
+    "explore": "display.explore",
+    "Size": "display.size",
+    "exercise": "display.exercise",
 }
 __all__ = list(_HOMES)
 

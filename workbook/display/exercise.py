@@ -1,15 +1,170 @@
-"""The verdict on an exercise. It never raises, so that Run All goes on."""
+"""wb.exercise: a check that tries an answer on many cases. It never raises, so that Run All goes on."""
 
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+import hashlib
+import inspect
+import random
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
 
 from workbook.code import Code
-from workbook.display.text import Text, origin, show
+from workbook.display import judges
+from workbook.display.judges import Judge
+from workbook.display.text import Text, explain, origin, show
 from workbook.engine import device
-from workbook.errors import Crash, WorkbookError
+from workbook.errors import Crash, InputError, WorkbookError
 from workbook.launch import Launch, Run
 
 Case = TypeVar("Case")
+Cases = Iterable[Any] | Mapping[str, Any]
+
+
+def exercise(
+    reference: Any = None,
+    cases: Cases = (),
+    launch: Callable[..., Launch] | None = None,
+    *,
+    function: str | None = None,
+    guard: bool = False,
+    trap: bool = True,
+    breaks: Callable[[int], Any] | None = None,
+    broken: Mapping[str, Any] | None = None,
+    judge: Callable[..., str | None] | None = None,
+    starter: str = "",
+) -> "Exercise":
+    """A check, to be called with an answer. Its result is true only if the answer is right.
+
+    exercise(reference, cases, launch)      a kernel; `launch(kernel, *case)` describes its launch
+    exercise(reference, cases)              a Python function, or with function="f" a %%cpp cell
+    exercise(number)                        that number
+    exercise(breaks=test)                   the first n for which `test(n)` is true
+    exercise(working, broken={why: code})   a test that passes `working` and fails all of `broken`
+    exercise(cases=cases, judge=judge)      anything; `judge(answer, *case)` returns a fault, or None
+
+    A case is a value or a tuple of them, in which a `range` stands for a random member. docs/lessons.md
+    has the rest.
+    """
+    if judge:
+        chosen = Judge(judge, judges.case_names(judge, after=1))
+    elif breaks:
+        chosen, cases = judges.boundary(breaks), [()]
+    elif broken:
+        chosen, cases = judges.catches(reference, broken), [()]
+    elif launch:
+        chosen = judges.kernel(reference, launch, trap)
+    elif callable(reference):
+        chosen = judges.function(reference, function, guard, trap)
+    elif reference is not None:
+        chosen, cases = judges.value(reference), [()]
+    else:
+        raise InputError("An exercise needs a reference, or else breaks= or judge=.")
+    named = cases.items() if isinstance(cases, Mapping) else [("", case) for case in cases]
+    if not named:
+        raise InputError("An exercise needs some cases to try, such as cases=[5, range(1000, 2000)].")
+    return Exercise([Trial(chosen, name, case) for name, case in named], starter.split())
+
+
+class Verdict(Text):
+    def __bool__(self) -> bool:
+        return self.right is True
+
+
+@dataclass(frozen=True)
+class Trial:
+    judge: Judge
+    name: str
+    case: Any
+
+    @property
+    def is_random(self) -> bool:
+        return _has_chance(self.case)
+
+    def fault(self, answer: Any, rng: np.random.Generator) -> tuple[str, str | None]:
+        """The name of the case as it was drawn, and what the answer got wrong in it."""
+        drawn = _draw(self.case, rng)
+        case = drawn if isinstance(drawn, tuple) else (drawn,)
+        pairs = zip(self.judge.names, case, strict=False)
+        name = self.name or ", ".join(f"{name} = {value!s:.80}" for name, value in pairs)
+        try:
+            return name, judges.call(self.judge.fault, answer, *case, rng=rng)
+        except (Exception, SystemExit) as error:
+            if isinstance(error, Crash) and error.reason.startswith("Interrupted"):
+                raise KeyboardInterrupt("Interrupted") from None
+            return name, explain(error)
+
+
+@dataclass(repr=False)
+class Exercise:
+    """`a + b` tries the cases of both. `starters` are the fingerprints of the unedited answer."""
+
+    trials: list[Trial]
+    starters: list[str]
+
+    def __repr__(self) -> str:
+        return "<an exercise's check: call it with your answer>"
+
+    def __add__(self, other: "Exercise") -> "Exercise":
+        return Exercise(self.trials + other.trials, self.starters + other.starters)
+
+    def __call__(self, answer: Any) -> Verdict:
+        if answer is None or answer is ...:
+            return Verdict("Not yet. Put your answer in the cell above, and run it.")
+        runs: list[Run] = []
+
+        def run_and_note(launch: Launch) -> Run:
+            runs.append(device.run(launch, device.current().kind))
+            return runs[-1]
+
+        # The first round is seeded, so that a verdict can be saved and compared. The second cannot be learnt.
+        again = [trial for trial in self.trials if trial.is_random]
+        rounds = [(trial, np.random.default_rng(seed)) for seed, trial in enumerate(self.trials)]
+        rounds += [(trial, np.random.default_rng()) for trial in again]
+        for trial, rng in rounds:
+            with device.running_with(run_and_note):
+                name, fault = trial.fault(answer, rng)
+            if fault:
+                at, where = f" at {name}" if name else "", origin(*runs) or "CPU"
+                if self._is_starter(answer):
+                    return Verdict(f"Not yet. As it stands{',' if at else ''}{at}: {fault}", where)
+                return Verdict(f"Wrong{at}: {fault}", where, False)
+        tried = f" in all {len(rounds)} cases that were tried" if len(rounds) > 1 else ""
+        return Verdict(f"Right{tried}.", origin(*runs) or "CPU", True)
+
+    def _is_starter(self, answer: Any) -> bool:
+        if "TODO" not in source_of(answer):
+            return False
+        if not self.starters:  # nobody said what it looks like, so take the first that comes
+            self.starters = [fingerprint(answer)]
+        return fingerprint(answer) in self.starters
+
+
+def source_of(answer: Any) -> str:
+    if isinstance(answer, Code):
+        return answer.source
+    try:
+        return inspect.getsource(getattr(answer, "fn", answer))  # Triton keeps its function in .fn
+    except (OSError, TypeError):
+        return ""
+
+
+def fingerprint(answer: Any) -> str:
+    return hashlib.sha256("".join(source_of(answer).split()).encode(errors="replace")).hexdigest()[:6]
+
+
+def _has_chance(case: Any) -> bool:
+    return (
+        any(map(_has_chance, case)) if type(case) in (tuple, list) else callable(case) or type(case) is range
+    )
+
+
+def _draw(case: Any, rng: np.random.Generator) -> Any:
+    if isinstance(case, range):  # NumPy's own integers end at 64 bits
+        return random.Random(rng.bytes(16)).randrange(case.start, case.stop, case.step)
+    if type(case) in (tuple, list):
+        return type(case)(_draw(part, rng) for part in case)
+    return case(rng) if callable(case) else case
 
 
 def grade(answer: Code, cases: Iterable[tuple[str, Case]], fault_in: Callable[[Case], str | None]) -> Text:

@@ -1,6 +1,8 @@
-"""Size controls above a picture that is drawn again, from a new run, whenever a size changes."""
+"""Size controls with a picture that is drawn again, from a new run, whenever a size changes."""
 
+import contextlib
 import dataclasses
+import textwrap
 import threading
 from collections.abc import Callable
 from html import escape
@@ -8,15 +10,24 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from workbook.display import following
 from workbook.display.picture import WIDTH, Picture
-from workbook.display.size import Size, SizeControl, button, words
+from workbook.display.saving import WIDGET_VIEW
+from workbook.display.size import STYLE, Size, SizeControl, button, words
+from workbook.display.text import explain
 from workbook.engine import device
+from workbook.engine.cpu.backend import THREADS_LIMIT, WHOLE_GRID_BYTES_LIMIT
 from workbook.engine.worker.parent import Worker
-from workbook.errors import WorkbookError
+from workbook.errors import Crash, WorkbookError
 from workbook.launch import Launch, Run
 
 REST_SECONDS = 0.3  # how long a size must stay put before it runs on the GPU
+# A whole grid with more threads than these, or more bytes, waits for the button.
+UNASKED_ON_GPU = (2**33, 2**36)
+UNASKED_ON_CPU = (2**26, 2**31)
 FOR_SCREEN_READERS = '<span class="verdict" role="status" style="position: absolute; left: -9999px">{}</span>'
+
+Runner = Callable[[Launch], Run]
 
 
 class Stopped(Exception):
@@ -27,17 +38,42 @@ class Explorer:
     """Shows `draw(*sizes)`. The saved notebook keeps the picture for the sizes in `still`.
 
     While a size moves, launches run their chosen blocks on the CPU. Then the size that it rests on runs on
-    the GPU; without one, a button runs the whole grid.
+    the GPU. Without one, or if the grid is very large, a button runs the whole grid.
     """
 
-    def __init__(self, draw: Callable[..., Picture], *sizes: Size, still: tuple[int, ...]) -> None:
-        self._draw = draw
+    def __init__(
+        self,
+        draw: Callable[..., Any],
+        *sizes: Size,
+        still: tuple[int, ...],
+        to_picture: Callable[..., Picture] = lambda result, values, version: result,
+    ) -> None:
+        self._shell = following.notebook_shell()
+        self._namespace = self._shell.user_ns if self._shell else {}
+        self._current_draw = following.follow(draw, self._namespace)
+        self._to_picture = to_picture
         self._on_gpu = device.current().kind == "cuda"
         self._lock = threading.RLock()
         self._cancel = threading.Event()
-        self._runs: list[Run] = []
+        self._unfinished: list[Launch] = []  # the launches of this size that have not run whole
+        self._launches: list[Launch] = []
         self.background: threading.Thread | None = None
+        self._lay_out(sizes)
 
+        first = self.still = self._draw_or_explain(self.values)
+        unfinished = self._unfinished
+        if list(still) != self.values:
+            self.still = self._draw_or_explain(list(still))
+        self._unfinished = unfinished
+        self._first_verdict = repr(first)
+        self._show(first)
+        self._set_busy(False)
+
+        self._cell: str | None = None
+        if self._shell:
+            self._shell.events.register("post_run_cell", self._after_a_cell)
+
+    def _lay_out(self, sizes: tuple[Size, ...]) -> None:
         self.controls = [SizeControl(size, self._changed) for size in sizes]
         self.whole_grid = button("Run the whole grid", self._start_whole_grid)
         self.stop = button("Stop", self._stop)
@@ -45,24 +81,14 @@ class Explorer:
         self.problem = widgets.HTML()
         self.image = widgets.Image(format="png", layout={"width": "100%", "margin": "0"})
         self._spoken = widgets.HTML(layout={"height": "0", "margin": "0"})
+        style = widgets.HTML(STYLE, layout={"display": "none"})
         reports = [report for control in self.controls for report in control.buttons]
         buttons = widgets.HBox([*reports, self.whole_grid, self.progress, self.stop])
         buttons.layout.flex_flow = "row wrap"
-        rows = [
-            *(control.widget for control in self.controls),
-            buttons,
-            self.problem,
-            self.image,
-            self._spoken,
-        ]
+        controls = [control.widget for control in self.controls]
+        rows = [style, *controls, buttons, self.problem, self.image, self._spoken]
         self.widget = widgets.VBox(rows, layout={"max_width": f"{WIDTH}px", "width": "100%"})
         self.widget.add_class("workbook-explorer")
-
-        self.still = draw(*still)
-        with device.running_with(self._run_anywhere):
-            self._show(draw(*self.values))
-        self._first_verdict = repr(self.picture)
-        self._set_busy(False)
 
     @property
     def values(self) -> list[int]:
@@ -73,31 +99,75 @@ class Explorer:
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data, metadata = self.still._repr_mimebundle_()
-        return {**self.widget._repr_mimebundle_(), **data, "text/plain": repr(self)}, metadata
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
+        return {WIDGET_VIEW: view, **data, "text/plain": repr(self)}, metadata
+
+    def close(self) -> None:
+        """Stop any run, and give back the widgets and the pictures."""
+        with self._lock:
+            self._cancel.set()
+            if self._shell:
+                self._shell.events.unregister("post_run_cell", self._after_a_cell)
+            _close(self.widget)
+            # IPython's Out keeps this object, so it must let go of what is large.
+            self.picture = self.still = Picture(repr(self.still), None, "", height=1)
+            self._launches, self._unfinished = [], []
+
+    def _after_a_cell(self, result: Any) -> None:
+        if result is None:
+            return
+        cell = getattr(result.info, "cell_id", None) or result.info.raw_cell
+        if self._cell is None:
+            self._cell = cell
+        elif self._cell == cell:  # our own cell was run again, so nobody can see us
+            self.close()
+        elif self._version != following.version(self._current_draw(), self._namespace):
+            self._changed()
+
+    def _draw(self, values: list[int], runner: Runner) -> Picture:
+        draw = self._current_draw()
+        self._version = following.version(draw, self._namespace)
+        with device.running_with(runner):
+            return self._to_picture(draw(*values), values, self._version)
+
+    def _draw_or_explain(self, values: list[int]) -> Picture:
+        """An edit that breaks the picture must not stop Run All."""
+        self._unfinished = []
+        try:
+            return self._draw(values, self._run_unasked)
+        except Exception as error:
+            if isinstance(error, Crash) and error.reason.startswith("Interrupted"):
+                raise
+            message = explain(error)
+            picture = Picture("There is nothing to draw yet", None, "", message, height=200)
+            lines = [part for line in message.splitlines() for part in textwrap.wrap(line, 96)]
+            for i, line in enumerate(lines[:7]):
+                picture.text(12, 58 + 20 * i, line, size=13.33, mono=True)
+            return picture
 
     def _changed(self) -> None:
         with self._lock:
             self._cancel.set()
-        self._runs.clear()
+        self._launches, self._unfinished = [], []
         self._redraw(self._run_quickly, threading.Event())
-        self._set_busy(False)
-        if self._on_gpu and self._runs:
+        if self._on_gpu and any(_is_within(launch, UNASKED_ON_GPU) for launch in self._launches):
+            self._unfinished = [x for x in self._unfinished if not _is_within(x, UNASKED_ON_GPU)]
             self._in_background(self._rest_then_run_on_gpu)
+        self._set_busy(False)
 
-    def _redraw(self, runner: Callable[[Launch], Run] | None, cancel: threading.Event) -> None:
+    def _redraw(self, runner: Runner, cancel: threading.Event, keep_picture: bool = False) -> None:
         # An exception in a widget's callback would show nowhere, so it is put in the widget.
         try:
-            with device.running_with(runner):
-                picture = self._draw(*self.values)
+            picture = self._draw(self.values, runner)
             with self._lock:
                 if not cancel.is_set():
                     self._show(picture)
         except Exception as error:
             if not cancel.is_set():
-                kind = "" if isinstance(error, WorkbookError) else f"{type(error).__name__}: "
-                self.problem.value = words(f"⚠ {kind}{error!s:.600}")
-                self.image.layout.visibility = "hidden"  # it shows another run
-                self._spoken.value = ""
+                self.problem.value = words(f"⚠ {explain(error)}")
+                if not keep_picture:  # it shows another size
+                    self.image.layout.visibility = "hidden"
+                    self._spoken.value = ""
 
     def _show(self, picture: Picture) -> None:
         self.picture = picture
@@ -106,25 +176,34 @@ class Explorer:
         self.problem.value = ""
         self._spoken.value = FOR_SCREEN_READERS.format(escape(f"{picture!r} ({picture.where})"))
 
-    def _run_anywhere(self, launch: Launch) -> Run:
-        self._runs.append(device.run(launch, device.current().kind))
-        return self._runs[-1]
+    def _run_unasked(self, launch: Launch) -> Run:
+        if self._on_gpu and _is_within(launch, UNASKED_ON_GPU):
+            return device.run(launch, "cuda")
+        return self._run_quickly(launch)
 
     def _run_quickly(self, launch: Launch) -> Run:
-        self._runs.append(device.run_on_cpu(launch))
-        return self._runs[-1]
+        self._launches.append(launch)
+        if launch.blocks is None and not launch.broken_limit() and not _is_within(launch, UNASKED_ON_CPU):
+            self._unfinished.append(launch)
+            raise WorkbookError("This grid is too large to run at every move. Choose some with blocks=.")
+        run = device.run_on_cpu(launch)
+        if not run.whole_grid:
+            self._unfinished.append(launch)
+        return run
 
     def _in_background(self, job: Callable[[threading.Event], None]) -> None:
+        self._cancel.set()
         self._cancel = threading.Event()
         self.background = threading.Thread(target=job, args=[self._cancel], daemon=True)
         self.background.start()
 
     def _rest_then_run_on_gpu(self, cancel: threading.Event) -> None:
         if not cancel.wait(REST_SECONDS):
-            self._redraw(None, cancel)
+            self._redraw(self._run_unasked, cancel)
 
     def _start_whole_grid(self) -> None:
         if not self.whole_grid.disabled:
+            self.problem.value = ""
             self._set_busy(True)
             self._in_background(self._run_whole_grid)
 
@@ -134,8 +213,14 @@ class Explorer:
                 raise Stopped
             self.progress.value = fraction
 
+        def run_whole(launch: Launch) -> Run:
+            report(0)
+            if self._on_gpu:
+                return device.run(launch, "cuda")
+            return device.run_on_cpu(dataclasses.replace(launch, blocks=None), worker, report)
+
         worker = Worker(keep_warm=False)  # its own, so that other cells can run meanwhile
-        self._redraw(lambda x: device.run_on_cpu(dataclasses.replace(x, blocks=None), worker, report), cancel)
+        self._redraw(run_whole, cancel, keep_picture=True)
         worker.stop()
         with self._lock:
             if not cancel.is_set():
@@ -148,8 +233,26 @@ class Explorer:
         self.problem.value = words("Stopped. The picture is from the run before.")
 
     def _set_busy(self, busy: bool) -> None:
-        is_offered = not self._on_gpu and not all(run.whole_grid for run in self._runs)
+        limits = (THREADS_LIMIT, WHOLE_GRID_BYTES_LIMIT)
+        is_possible = self._on_gpu or all(_is_within(launch, limits) for launch in self._unfinished)
+        is_offered = bool(self._unfinished) and is_possible
         self.whole_grid.disabled = busy
         self.whole_grid.layout.display = None if is_offered and not busy else "none"
         self.progress.layout.display = self.stop.layout.display = None if busy else "none"
         self.progress.value = 0
+
+
+def _is_within(launch: Launch, limits: tuple[int, int]) -> bool:
+    threads, nbytes = launch.block_count * launch.block_threads, sum(b.nbytes for b in launch.buffers)
+    return threads <= limits[0] and nbytes <= limits[1]
+
+
+def _close(widget: widgets.Widget) -> None:
+    for child in getattr(widget, "children", ()):
+        _close(child)
+    widget.close()
+    for part in ("layout", "style"):
+        with contextlib.suppress(AttributeError):
+            getattr(widget, part).close()
+    if isinstance(widget, widgets.Image):
+        widget.value = b""

@@ -22,7 +22,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.transforms import Affine2D
 from PIL import Image, ImageDraw, ImageFont
 
-from workbook.display.text import MARKS
+from workbook.display.text import MARKS, with_separators
 
 WIDTH, HEIGHT = 820, 350  # with its controls, this fits a 1280 x 720 projector
 TOP = 46  # where the drawing may begin
@@ -43,6 +43,10 @@ def bytes_in_words(count: int) -> str:
 
 def superscript(number: int) -> str:
     return str(number).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
+def text_width(text: str, size: float = 15, bold: bool = False, mono: bool = False) -> float:
+    return _font(size, bold, mono).getlength(text) / SCALE
 
 
 @dataclass(frozen=True)
@@ -67,11 +71,21 @@ class Tile:
 
 
 class Picture:
-    """x runs right and y down. `details` join the verdict in the text that nbval compares."""
+    """x runs right and y down. `details` join the verdict in the text that nbval compares.
+
+    `alt` says what is drawn, for a reader who cannot see it. The verdict and the details are added to it.
+    """
 
     def __init__(
-        self, verdict: str, right: bool | None, where: str, details: str = "", height: int = HEIGHT
+        self,
+        verdict: str,
+        right: bool | None,
+        where: str,
+        details: str = "",
+        height: int = HEIGHT,
+        alt: str = "",
     ) -> None:
+        self.alt = " ".join(f"{alt} {verdict}. {details} ({where})".split())
         self.verdict, self.where, self.details, self.height = verdict, where, details, height
         self.right = None if right is None else bool(right)
         self._renderer = RendererAgg(round(WIDTH * SCALE), round(height * SCALE), 72 * SCALE)
@@ -79,9 +93,9 @@ class Picture:
         self._pixels = np.asarray(self._renderer.buffer_rgba())
         self._pixels[:] = 255
         ink, paper = BANNERS[self.right]
-        headline = MARKS[self.right] + verdict
+        headline = MARKS[self.right] + with_separators(verdict)
         self.box(0, 0, WIDTH, 36, paper)
-        fitting = int(18 * (WIDTH - 30) * SCALE / max(1, _font(18, True, False).getlength(headline)))
+        fitting = int(18 * (WIDTH - 30) / max(1, text_width(headline, 18, bold=True)))
         self.text(12, 18, headline, size=max(11, min(18, fitting)), colour=ink, bold=True)
         self.text(WIDTH - 10, height - 12, where, size=13, colour=GREY, align="right")
 
@@ -133,7 +147,7 @@ class Picture:
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data = {"text/plain": repr(self), "image/png": base64.b64encode(self.png()).decode()}
-        return data, {"image/png": {"width": WIDTH}}
+        return data, {"image/png": {"width": WIDTH, "alt": self.alt}, "alt": self.alt}
 
     def _draw(self, shape: Artist) -> None:
         shape.set_transform(self._to_device)

@@ -12,6 +12,10 @@ from workbook.errors import InputError
 from workbook.sizes import LARGEST, parse_size
 
 FONT = "16px"  # presentation mode does not enlarge widgets
+# A style sheet, since ipywidgets 7 has no font_size.
+STYLE = (
+    f"<style>.workbook-explorer input[type=text], .workbook-explorer button {{ font-size: {FONT} }}</style>"
+)
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,7 @@ class Size:
     """`boundaries` are the first sizes that behave differently. The slider starts just below the first."""
 
     name: str
-    boundaries: Sequence[int]
+    boundaries: Sequence[int] = ()
     reports: dict[str, int] = field(default_factory=dict)
     smallest: int = 1
     largest: int = LARGEST
@@ -28,7 +32,9 @@ class Size:
 
     @property
     def first(self) -> int:
-        return self.boundaries[0] - 1 if self.start is None else self.start
+        if self.start is not None:
+            return self.start
+        return max(self.boundaries[0] - 1, self.smallest) if self.boundaries else self.smallest
 
     def stops(self) -> list[int]:
         stops = {sign * 2**power for power in range(65) for sign in (1, -1)}
@@ -51,7 +57,7 @@ def words(text: str) -> str:
 
 
 def button(label: str, on_click: Callable[[], None]) -> widgets.Button:
-    made = widgets.Button(description=label, style={"font_size": "15px"}, layout={"width": "auto"})
+    made = widgets.Button(description=label, layout={"width": "auto"})
     made.on_click(lambda _: on_click())
     return made
 
@@ -69,7 +75,7 @@ class SizeControl:
             readout=False,
             layout={"flex": "1", "width": "auto", "padding": "0 6px"},
         )
-        self.box = widgets.Text(continuous_update=False, style={"font_size": FONT}, layout={"width": "250px"})
+        self.box = widgets.Text(continuous_update=False, layout={"width": "250px"})
         self.message = widgets.HTML(layout={"align_self": "flex-end"})
         self.buttons = [button(label, self._setter(value)) for label, value in size.reports.items()]
         line = widgets.HBox([self.slider, widgets.HTML(words(f"{size.name} =")), self.box])

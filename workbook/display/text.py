@@ -1,15 +1,20 @@
 """Results in words. The plain text is the verdict that nbval compares; the HTML adds where it ran."""
 
 import difflib
+import re
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from workbook.errors import WorkbookError
 from workbook.launch import Run
 
 MARKS = {True: "✓ ", False: "✗ ", None: ""}
 EDGES = {True: "#1a7f4b", False: "#d1420f", None: "#8a8f98"}
 LINE_TINTS = {"-": "rgba(209, 66, 15, 0.18)", "+": "rgba(26, 127, 75, 0.2)"}
+# Five digits or more, but not in a name, a fraction, an issue's number or a list with bare commas.
+LONG_NUMBER = re.compile(r"(?<![\w.,#/])[1-9]\d{4,}(?!\w|[.,]\d)")
+QUOTED_SOURCE = re.compile(r"\bline \d+: |^\s*\d* \| |^\s*\^")
 
 
 @dataclass(frozen=True)
@@ -25,16 +30,50 @@ class Text:
         return MARKS[self.right] + self.verdict
 
     def _repr_html_(self) -> str:
-        lines = "\n".join(self._line_html(line) for line in repr(self).splitlines())
-        label = f'<div style="opacity: 0.75; margin-top: 4px">{escape(self.where)}</div>' * bool(self.where)
+        shown = repr(self) if self.is_diff else with_separators(repr(self))
+        lines = "\n".join(self._line_html(line) for line in shown.splitlines())
+        label = (
+            f'<div style="opacity: 0.75; margin-top: 4px">{escape(self.where)}</div>' if self.where else ""
+        )
+        style = "margin: 0; white-space: pre-wrap; word-break: normal"
         return (
             f'<div class="tex2jax_ignore mathjax_ignore" style="border-left: 4px solid {EDGES[self.right]}; '
-            f'padding: 4px 10px"><pre style="margin: 0; white-space: pre-wrap">{lines}</pre>{label}</div>'
+            f'padding: 4px 10px"><pre style="{style}">{lines}</pre>{label}</div>'
         )
 
     def _line_html(self, line: str) -> str:
         tint = LINE_TINTS.get(line[:1]) if self.is_diff else None
         return f'<span style="background-color: {tint}">{escape(line)}</span>' if tint else escape(line)
+
+
+def with_separators(text: str) -> str:
+    """Long numbers with commas, for the screen. Quoted source is left alone, and columns stay in line."""
+
+    def grouped(part: str) -> str:
+        return LONG_NUMBER.sub(
+            lambda number: f"{int(number[0]):,}" if len(number[0]) < 60 else number[0], part
+        )
+
+    lines = text.split("\n")
+    shown = list(lines)
+    columns: dict[int, list[tuple[int, str]]] = {}  # by where they start: each line's number and its part
+    for row, line in enumerate(lines):
+        if not QUOTED_SOURCE.search(line):
+            shown[row] = ""
+            for part in re.finditer(r"\S+(?: \S+)*", line):
+                columns.setdefault(part.start(), []).append((row, part[0]))
+    for start, parts in sorted(columns.items()):
+        moved = max(start, *(len(shown[row]) + 2 if shown[row] else 0 for row, _ in parts))
+        for row, words in parts:
+            shown[row] = shown[row].ljust(moved) + grouped(words)
+    return "\n".join(shown)
+
+
+def explain(error: BaseException) -> str:
+    """An error in a line or a few. Ours say it all; others need their type."""
+    return (
+        f"{error!s:.900}" if isinstance(error, WorkbookError) else f"{type(error).__name__}: {error!s:.600}"
+    )
 
 
 def origin(*sources: Run | str) -> str:

@@ -1,0 +1,95 @@
+"""wb.explore, in a real IPython."""
+
+import numpy as np
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+
+import workbook as wb
+from workbook.display.text import with_separators
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
+FILL = """%%kernel fill
+__global__ void fill(char* out, int64_t n) {
+    int64_t i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) out[i] = 1;
+}"""
+LAUNCH = """def launch(kernel, n):
+    out = wb.Buffer("int8", n, watch=[0, n - 1])
+    return wb.Launch(kernel, wb.cdiv(n, 256), 256, [out, n], blocks=[0, (n - 1) // 256])"""
+
+
+@pytest.fixture
+def cell():
+    shell = InteractiveShell.instance()
+    wb.load_ipython_extension(shell)
+
+    def run(text):
+        done = shell.run_cell(text, store_history=False)
+        done.raise_error()
+        return done.result
+
+    for text in ("import functools, workbook as wb", FILL, LAUNCH):
+        run(text)
+    yield run
+    InteractiveShell.clear_instance()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "lambda n: launch(fill, n), 2**32 + 1",
+        "functools.partial(launch, fill), 2**32 + 1, expect=lambda n: 1",
+    ],
+)
+def test_a_slider_follows_its_kernel_s_cell(cell, call):
+    shown = cell(f"wb.explore({call})")
+    assert (shown.picture.right, shown.still.right) == (True, False)
+    shown.controls[0].slider.index += 1
+    assert shown.picture.right is False
+    cell(FILL.replace("= blockIdx", "= (int64_t)blockIdx"))
+    assert shown.picture.right is True
+
+
+def test_running_a_slider_s_cell_again_ends_the_old_one(cell):
+    text = "wb.explore(lambda n: launch(fill, n), 2**35, expect=lambda n: 1)"
+    old = cell(text)
+    old.whole_grid.click()
+    new = cell(text)
+    old.background.join()
+    assert old.widget.comm is None and not old.image.value and "whole grid" not in old.picture.where
+    assert new.widget.comm is not None
+
+
+def test_a_whole_grid_that_is_large_waits_for_the_button(cell):
+    shown = cell(
+        'wb.explore(lambda n: wb.Launch(fill, n, 256, [wb.Buffer("int8", 1), 1]), 9, expect=lambda n: 1)'
+    )
+    shown.controls[0].set(2**18 + 1)
+    assert "too large" in shown.problem.value and shown.whole_grid.layout.display is None
+    shown.whole_grid.click()
+    shown.background.join()
+    assert (shown.picture.right, shown.problem.value) == (True, "")
+
+
+def test_any_function_of_the_size():
+    def stored(n):
+        return np.int64(n).astype("int32")
+
+    assert repr(wb.explore(stored, 2**31, expect=lambda n: n)).splitlines() == [
+        "✓ n = 2147483647: the result is right",
+        "✗ n = 2147483648: the result is -2147483648, but should be 2147483648.",
+    ]
+    assert (
+        repr(wb.explore(lambda rows, cols: rows * cols < 100, 10, 10).still)
+        == "✗ rows = 10, cols = 10: wrong"
+    )
+    assert "ZeroDivisionError" in repr(wb.explore(lambda n: 1 // (n - 5), 5))
+
+
+def test_separators_spare_source_and_keep_columns():
+    plain = "line 3: x = 100000;\n65537 x 1  right\n5 x 1      #136611 0.123456 -2147483648."
+    assert with_separators(plain).splitlines() == [
+        "line 3: x = 100000;",
+        "65,537 x 1  right",
+        "5 x 1       #136611 0.123456 -2,147,483,648.",
+    ]

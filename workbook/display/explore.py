@@ -1,0 +1,159 @@
+"""wb.explore: a slider over any function of a size, and the stock picture for what it returns."""
+
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from workbook.display import drawings
+from workbook.display import picture as paint
+from workbook.display.comparing import difference
+from workbook.display.explorer import Explorer
+from workbook.display.picture import Picture
+from workbook.display.size import Size
+from workbook.display.text import Text, with_separators
+from workbook.engine import device
+from workbook.errors import InputError
+from workbook.launch import Launch, Run
+
+IN_PYTHON = "Python, in this notebook"
+MARKERS = {
+    True: ("right", paint.GREEN, "o"),
+    False: ("wrong", paint.RED, "X"),
+    None: ("tried", paint.GREY, "s"),
+}
+TEXT_LINES = 7
+
+
+def explore(
+    function: Callable[..., Any],
+    *sizes: Size | int,
+    expect: Callable[..., Any] | None = None,
+    still: int | tuple[int, ...] | None = None,
+) -> Explorer:
+    """A slider for each size, over `function(*sizes)`. A plain number stands for a boundary to start below.
+
+    The function may return a Launch, a Run, a number, an array, True or False, a `wb.show`, or a Picture.
+    `expect(*sizes)` gives the right result; for a launch, that is its last buffer. Without it, a launch is
+    traced for integers that go wrong. A saved notebook shows `still`: by default, the boundaries.
+    """
+    if not callable(function):
+        raise InputError(
+            f"explore takes a function of the size, such as lambda n: wb.Launch(...), not {function!r:.60}."
+        )
+    controls = _sizes(function, sizes or (2**31,))
+    if still is None:
+        still = tuple(size.boundaries[0] if size.boundaries else size.first for size in controls)
+    return Explorer(
+        functools.partial(_observe, function, expect),
+        *controls,
+        still=still if isinstance(still, tuple) else (still,),
+        to_picture=Stock(controls).draw,
+    )
+
+
+def _sizes(function: Callable[..., Any], sizes: tuple[Size | int, ...]) -> list[Size]:
+    names = [*inspect.signature(function).parameters, *["n"] * len(sizes)]
+    made = []
+    for name, size in zip(names, sizes, strict=False):
+        if isinstance(size, int | np.integer):
+            size = Size(name, [int(size)], largest=max(8 * int(size), 2**34))
+        if not isinstance(size, Size):
+            raise InputError(f"A size is a wb.Size, or the number to start below, not {size!r:.60}.")
+        made.append(size)
+    return made
+
+
+def _observe(function: Callable[..., Any], expect: Callable[..., Any] | None, *values: int) -> Any:
+    """A Picture, or else a Text and the integers whose bits are worth drawing."""
+    result = function(*values)
+    if isinstance(result, Picture):
+        return result
+    if isinstance(result, Text):
+        return result, {}
+    if isinstance(result, Launch):
+        return _observe_launch(result, expect and expect(*values)), {}
+    where = IN_PYTHON
+    if isinstance(result, Run):
+        where, result = result.where, result.outputs[-1]
+        result = result.item() if result.size == 1 else result
+    if expect is None and isinstance(result, bool | np.bool_):
+        return Text("right" if result else "wrong", where, bool(result)), {}
+    numbers = {"result": result}
+    if expect is None:
+        text = Text(f"the result is {result}", where)
+    else:
+        numbers["should be"] = wanted = expect(*values)
+        fault = difference(result, wanted)
+        text = Text(fault or "the result is right", where, not fault)
+    are_integers = all(isinstance(number, int | np.integer) for number in numbers.values())
+    return text, numbers if are_integers else {}
+
+
+def _observe_launch(launch: Launch, wanted: Any) -> Text:
+    from workbook.display.reports import trace  # the checker is slow to import, and seldom needed
+
+    if problem := launch.broken_limit():
+        return Text(f"the launch is refused\n{problem}.", "CUDA's documented limits", False)
+    if wanted is None:
+        traced = trace(launch)
+        if traced.right:
+            return Text("no integer goes wrong in the blocks that ran", traced.where, True)
+        return Text(f"this goes wrong\n{traced.verdict}", traced.where, False)
+    run = device.run(launch)
+    buffer, got = launch.buffers[-1], run.outputs[-1]
+    if fault := difference(got, wanted, "the last buffer", buffer):
+        return Text(f"the result is wrong\n{fault}", run.where, False)
+    sample = "all" if got.size == buffer.count else f"a sample of {got.size} of"
+    return Text(f"right in {sample} its {buffer.count} elements", run.where, True)
+
+
+class Stock:
+    """The stock picture: the sizes tried so far on a log axis, and below it the result."""
+
+    def __init__(self, sizes: list[Size]) -> None:
+        self._sizes = sizes
+        self._tried: dict[int, bool | None] = {}
+        self._tried_with: Any = None
+
+    def draw(self, observed: Any, values: list[int], version: Any) -> Picture:
+        if isinstance(observed, Picture):
+            return observed
+        text, numbers = observed
+        if self._tried_with != (version, values[1:]):  # the marks were earned by other code, or other sizes
+            self._tried, self._tried_with = {}, (version, values[1:])
+        self._tried[values[0]] = text.right
+        at = ", ".join(f"{size.name} = {value}" for size, value in zip(self._sizes, values, strict=True))
+        headline, _, details = text.verdict.partition("\n")
+        picture = Picture(f"{at}: {headline}", text.right, text.where or IN_PYTHON, details, height=320)
+        self._draw_tried(picture, values[0])
+        lines = with_separators(details).splitlines()
+        wrapped = [part for line in lines for part in textwrap.wrap(line, 96, drop_whitespace=len(line) > 96)]
+        for i, line in enumerate(wrapped[:TEXT_LINES]):
+            picture.text(20, 172 + 19 * i, line, size=13.33, mono=True)
+        _draw_numbers(picture, numbers)
+        return picture
+
+    def _draw_tried(self, picture: Picture, value: int) -> None:
+        size = self._sizes[0]
+        axis = drawings.log_axis(picture, 126, size.largest)
+        axis.mark(value, f"{size.name} = {value:,}", height=48)
+        legend = 20
+        for row, (right, (label, colour, marker)) in enumerate(MARKERS.items()):
+            if xs := [axis.x(n) for n, outcome in self._tried.items() if outcome is right]:
+                ys = [116 - 12 * row] * len(xs)
+                picture.line([*xs, legend], [*ys, 308], colour, linestyle="", marker=marker, ms=10)
+                picture.text(legend + 12, 308, label, size=14)
+                legend += 80
+
+
+def _draw_numbers(picture: Picture, numbers: dict[str, int]) -> None:
+    count = 40 if all(int(number).bit_length() < 40 for number in numbers.values()) else 72
+    for i, (label, number) in enumerate(numbers.items()):
+        y, is_last = 186 + 50 * i, i == len(numbers) - 1
+        picture.text(drawings.LEFT, y - 12, f"{label}: {number:,}", 14, bold=True)
+        places = tuple(place for place in (0, 8, 16, 24, 32, 48, 64) if place < count and is_last)
+        drawings.bits(picture, y, int(number), count, places=places)

@@ -1,0 +1,205 @@
+"""How each kind of answer is judged in one case. A judge returns the fault in words, or None."""
+
+import dataclasses
+import inspect
+import random
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workbook import dtypes
+from workbook.code import Code, Kernel
+from workbook.display.comparing import difference
+from workbook.display.text import explain
+from workbook.engine import device
+from workbook.engine.cpu.host import HostCode
+from workbook.errors import Crash, InputError, WorkbookError
+from workbook.launch import Buffer, Launch, Pointer
+from workbook.sizes import parse_size
+
+TRACED_BLOCKS = 8  # at each end of those that a launch chooses
+REFUSALS = (RuntimeError, ValueError, OverflowError, AssertionError)
+# The sanitizer calls these. They are here so that no library is needed, and so that the line is named.
+OVERFLOW_HANDLERS = r"""
+#define WB_TRAP(op) extern "C" void __ubsan_handle_##op##_overflow_abort(const unsigned* place) { \
+    printf("a signed integer overflows on line %u, which is undefined behaviour.", place[2]); \
+    fflush(0); _Exit(3); }
+WB_TRAP(add) WB_TRAP(sub) WB_TRAP(mul) WB_TRAP(negate) WB_TRAP(divrem)
+"""
+
+
+@dataclass(frozen=True)
+class Judge:
+    fault: Callable[..., str | None]  # takes the answer, the values of a case, and perhaps `rng`
+    names: list[str] = dataclasses.field(default_factory=list)  # of those values
+
+
+class TrappingHostCode(HostCode):
+    flags = ("-fno-wrapv", "-fsanitize=signed-integer-overflow", "-fno-sanitize-recover=all")
+
+
+def case_names(function: Callable[..., Any], after: int = 0) -> list[str]:
+    try:
+        return [name for name in inspect.signature(function).parameters if name != "rng"][after:]
+    except ValueError:  # a built-in function
+        return ["a", "b", "c"]
+
+
+def call(function: Callable[..., Any], *args: Any, rng: np.random.Generator) -> Any:
+    """A function that has a parameter called `rng` is given the generator."""
+    return function(*args, rng=rng) if "rng" in inspect.signature(function).parameters else function(*args)
+
+
+def kernel(reference: Callable[..., Any], launch: Callable[..., Launch], trap: bool) -> Judge:
+    def fault(answer: Any, *case: Any, rng: np.random.Generator) -> str | None:
+        if not isinstance(answer, Kernel):
+            return f"this check takes the name of a %%kernel cell, not {answer!r:.60}."
+        job = call(launch, answer, *case, rng=rng)
+        if trap and (overflow := overflow_in(job)):
+            return overflow
+        outputs, wanted = device.run(job).outputs, _expected(job, reference)
+        for buffer, got in zip(job.buffers, outputs, strict=True):
+            position = [arg.buffer if isinstance(arg, Pointer) else arg for arg in job.args].index(buffer)
+            if wrong := difference(got, wanted[buffer], f"argument {position + 1}", buffer):
+                return wrong
+        return None
+
+    return Judge(fault, case_names(launch, after=1))
+
+
+def _expected(launch: Launch, reference: Callable[..., Any]) -> dict[Buffer, Any]:
+    """The reference gets an array for each buffer. It changes them in place, or returns the last one."""
+    arrays = {b: dtypes.decode(b.initial_values(b.watched()).copy(), b.dtype) for b in launch.buffers}
+    args = [arg.buffer if isinstance(arg, Pointer) else arg for arg in launch.args]
+    result = reference(*(arrays[arg] if isinstance(arg, Buffer) else arg for arg in args))
+    return arrays if result is None else {**arrays, launch.buffers[-1]: result}
+
+
+def unsilenced(answer: Kernel) -> Kernel:
+    """An answer may not tell the checker to look away."""
+    return Kernel(re.sub(r"workbook(?=:\s*ignore)", "        ", answer.source, flags=re.I), answer.label)
+
+
+def overflow_in(launch: Launch) -> str | None:
+    """The first integer to go wrong, or access out of bounds, at either end of a launch.
+
+    A trace fills each buffer with one number, so an array gives way to its largest.
+    """
+    from workbook.display.reports import trace  # the checker is slow to import
+
+    plain = {
+        buffer: dataclasses.replace(buffer, fill=np.max(buffer.fill)) if np.ndim(buffer.fill) else buffer
+        for buffer in launch.buffers
+    }
+    args = [plain[arg] if isinstance(arg, Buffer) else arg for arg in launch.args]
+    blocks = launch.chosen_blocks()
+    if blocks is not None:
+        blocks = np.union1d(blocks[:TRACED_BLOCKS], blocks[-TRACED_BLOCKS:])
+    traced = trace(dataclasses.replace(launch, kernel=unsilenced(launch.kernel), args=args, blocks=blocks))
+    return None if traced.right else f"it is not safe.\n{traced.verdict}"
+
+
+def trapping(answer: Any, name: str) -> Callable[..., Any]:
+    """A function of a %%cpp cell, in which a signed overflow is an error."""
+    if not isinstance(answer, HostCode):
+        raise InputError(f"this check takes the name of a %%cpp cell, not {answer!r:.60}.")
+    compiled = TrappingHostCode(answer.source + OVERFLOW_HANDLERS, answer.label)[name]
+
+    def trapped(*args: Any) -> Any:
+        try:
+            return compiled(*args)
+        except Crash as crash:
+            if overflow := re.search("a signed integer overflows.*", crash.output):
+                raise WorkbookError(overflow[0]) from None
+            raise
+
+    return trapped
+
+
+def function(reference: Callable[..., Any], name: str | None, guard: bool, trap: bool) -> Judge:
+    def fault(answer: Any, *case: Any) -> str | None:
+        if name:
+            answer = trapping(answer, name) if trap or not isinstance(answer, HostCode) else answer[name]
+        if not callable(answer):
+            return f"this check takes a function, not {answer!r:.60}."
+        wanted = reference(*case)
+        if not guard:
+            return difference(answer(*case), wanted)
+        is_due, why = wanted and not isinstance(wanted, str), wanted or "should be refused"
+        try:
+            answer(*case)
+        except WorkbookError:
+            raise
+        except REFUSALS as refusal:
+            return f'it is refused with "{refusal!s:.200}", but should be let through.' if is_due else None
+        return None if is_due else f"it is let through, but {why}."
+
+    return Judge(fault, case_names(reference))
+
+
+def _whole_number(answer: Any) -> int:
+    if isinstance(answer, str):
+        return parse_size(answer)
+    if isinstance(answer, int | np.integer) or (isinstance(answer, float) and answer.is_integer()):
+        return int(answer)
+    raise InputError(f"this check takes one whole number, not {answer!r:.60}.")
+
+
+def value(reference: Any) -> Judge:
+    def fault(answer: Any) -> str | None:
+        given = _whole_number(answer) if type(reference) is int else answer
+        return f"it is not {given!r:.80}." if difference(given, reference) else None
+
+    return Judge(fault)
+
+
+def boundary(breaks: Callable[[int], Any]) -> Judge:
+    def fault(answer: Any) -> str | None:
+        n = _whole_number(answer)
+        if n < 1 or not breaks(n):
+            return f"nothing breaks at {n}."
+        return f"{n} breaks, but so does {n - 1}." if n > 1 and breaks(n - 1) else None
+
+    return Judge(fault)
+
+
+def catches(working: Any, broken: Mapping[str, Any]) -> Judge:
+    def fault(test: Any) -> str | None:
+        if not callable(test):
+            return f"this check takes a function, not {test!r:.60}."
+        subjects = [working, *broken.values()]
+        # In a new order each time, so that counting the calls tells a test nothing.
+        order = random.sample([0, 0, *range(len(subjects))], len(subjects) + 2)
+        failures = [(i, _failure(test, _disguised(subjects[i], subjects))) for i in order]
+        for failure in (failure for i, failure in failures if i == 0 and failure):
+            return f"it fails code that is right. {failure}"
+        passed = {i for i, failure in failures if not failure}
+        missed = [why for i, why in enumerate(broken, 1) if i in passed]
+        return (
+            f"it misses {len(missed)} of the {len(broken)} faults. One is: {missed[0]}." if missed else None
+        )
+
+    return Judge(fault)
+
+
+def _disguised(subject: Any, everyone: list[Any]) -> Any:
+    """Each has the same name and holds every version's text, so a test must run it to tell them apart."""
+    if not isinstance(subject, Code):
+        return (
+            (lambda *args, **options: subject(*args, **options)) if inspect.isfunction(subject) else subject
+        )
+    quoted = "".join(f"\n// {line} //" for code in everyone for line in code.source.splitlines())
+    return type(subject)(subject.source + quoted, "tested")
+
+
+def _failure(test: Callable[[Any], Any], subject: Any) -> str | None:
+    try:
+        result = test(subject)
+    except Exception as error:
+        if isinstance(error, Crash) and error.reason.startswith("Interrupted"):
+            raise
+        return explain(error).removesuffix(": ")
+    return "It returned False." if isinstance(result, bool | np.bool_) and not result else None
