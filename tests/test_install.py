@@ -1,4 +1,4 @@
-"""What a class gets: an installed package, copied notebooks, and handouts."""
+"""What a class gets: an installed package that needs no clone."""
 
 import os
 import re
@@ -10,8 +10,8 @@ import venv
 import nbformat
 import pytest
 
-from tests.cells import NOTEBOOKS, ROOT, Notebook
-from workbook import cli
+from tests.cells import NOTEBOOKS, ROOT
+from workbook.classroom import notebooks
 
 
 def call(*command, cwd=None, **environment):
@@ -40,7 +40,9 @@ def test_an_installed_package_runs_lesson_01_outside_the_checkout(tmp_path, sour
     assert str(site) in call(python, "-c", "import workbook; print(workbook.__file__)", cwd=tmp_path)
     call(tmp_path / "env/bin/workbook", "lab", "my class", "--copy-only", cwd=tmp_path)
     folder = tmp_path / "my class"
-    assert sorted(path.name for path in folder.iterdir()) == [path.name for path in NOTEBOOKS]
+    assert sorted(path.name for path in folder.iterdir()) == [path.name for path in notebooks.ours()]
+    call(tmp_path / "env/bin/workbook", "handout", "--lesson", "01", cwd=tmp_path)
+    assert (tmp_path / "handout/students" / f"{NOTEBOOKS[1].stem}.slides.html").is_file()
     command = (python, "-m", "pytest", "--nbval", "--nbval-current-env", NOTEBOOKS[1].name)
     assert re.search(r"= \d\d passed in", call(*command, cwd=folder, WORKBOOK_CACHE=str(tmp_path / "cache")))
 
@@ -53,30 +55,3 @@ def test_a_tagged_cell_is_skipped_with_no_conftest(tmp_path):
     options = ("-p", "workbook.pytest_plugin") if os.environ.get("PYTHONPATH") else ()
     output = call(*command, *options, cwd=tmp_path, WORKBOOK_DEVICE="cpu")
     assert "1 skipped" in output and "needs an NVIDIA GPU" in output
-
-
-def test_lab_never_overwrites_a_file(tmp_path, capsys):
-    mine = tmp_path / NOTEBOOKS[1].name
-    mine.write_text("my answers")
-    (tmp_path / NOTEBOOKS[2].name).symlink_to(tmp_path / "gone")
-    assert cli.main(["lab", str(tmp_path), "--copy-only"]) == 0
-    told = capsys.readouterr().out
-    assert mine.read_text() == "my answers" and not (tmp_path / "gone").exists()
-    assert f"kept   {mine} (it differs" in told and told.count("copied ") == len(NOTEBOOKS) - 2
-    assert cli.main(["lab", str(mine), "--copy-only"]) == 2
-    assert mine.read_text() == "my answers"
-
-
-def test_handouts_read_offline(tmp_path):
-    call(sys.executable, ROOT / "tools/handout.py", tmp_path)
-    for path in NOTEBOOKS:
-        book = Notebook(path.name[:2])
-        pictures = sum(
-            "image/png" in o.get("data", {}) for c in book.cells.values() for o in c.get("outputs", [])
-        )
-        exercises = sum(name.startswith("exercise-") for name in book.cells)
-        for folder, solutions in (("students", 0), ("with-solutions", exercises)):
-            page = (tmp_path / folder / f"{path.stem}.html").read_text()
-            assert page.count('src="data:image/png') == page.count("src=") == pictures
-            assert not re.search(r'<script|<link|url\(|\.ipynb"', page)
-            assert (page.count(">Hint<"), page.count(">Solution<")) == (exercises, solutions)

@@ -1,1 +1,1 @@
-"""Hand the notebooks to a class."""
+"""Hand the notebooks to a class, and mark what comes back."""

@@ -1,0 +1,123 @@
+"""`workbook lab` and `workbook handout`: what students are given, and what is kept from them."""
+
+import re
+import resource
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from workbook import cli
+from workbook.classroom import notebooks
+
+OURS = notebooks.ours()
+
+
+def tagged(notebook, *tags):
+    return [cell for cell in notebook.cells if set(tags) & set(cell.metadata.get("tags", []))]
+
+
+@pytest.fixture
+def own_lesson(tmp_path):
+    """Everything that students must not see holds the word SECRET."""
+
+    def code(source, printed, *tags):
+        outputs = [new_output("stream", text=printed)]
+        return new_code_cell(source, outputs=outputs, execution_count=1, metadata={"tags": list(tags)})
+
+    cells = [
+        new_markdown_cell("# Mine & <yours>\n\nSee [the next](week-2.ipynb#top)."),
+        code("print('<b>')", "<b>shown"),
+        new_markdown_cell("**Predict** the sum."),
+        code("print(a + b)", "SECRET sum"),
+        new_markdown_cell("<details>SECRET reason</details>", metadata={"tags": ["answer"]}),
+        code("%%kernel mine\n__global__ void f(unsigned n) {}  // TODO", "", "exercise-1"),
+        code("%%kernel mine\nSECRET", "", "Solution"),
+        code("check(mine)", "SECRET verdict", "check-1"),
+        new_markdown_cell("<details>SECRET too</details>", id="solution-1"),
+    ]
+    path = tmp_path / "week 1.ipynb"
+    nbformat.write(new_notebook(cells=cells, metadata={"widgets": {"state": "SECRET"}}), path)
+    return path
+
+
+def test_lab_never_overwrites_a_file(tmp_path, capsys):
+    mine = tmp_path / OURS[1].name
+    mine.write_text("my answers")
+    (tmp_path / OURS[2].name).symlink_to(tmp_path / "gone")
+    assert cli.main(["lab", str(tmp_path), "--copy-only"]) == 0
+    told = capsys.readouterr().out
+    assert mine.read_text() == "my answers" and not (tmp_path / "gone").exists()
+    assert f"kept   {mine} (it differs" in told and told.count("copied ") == len(OURS) - 2
+    assert cli.main(["lab", str(mine), "--copy-only"]) == 2
+    assert mine.read_text() == "my answers"
+
+
+def test_a_failed_write_leaves_no_cut_notebook(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-B", "-m", "workbook", "lab", tmp_path, "--copy-only"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2 and f"{OURS[0].name} could not be written" in done.stderr
+    assert list(tmp_path.iterdir()) == []
+    assert cli.main(["lab", str(tmp_path), "--copy-only"]) == 0
+    assert (tmp_path / OURS[0].name).read_bytes() == OURS[0].read_bytes()
+
+
+def test_a_student_gets_no_solutions_answers_or_outputs(tmp_path, capsys):
+    for _ in range(2):
+        assert cli.main(["lab", str(tmp_path), "--student", "--copy-only"]) == 0
+    assert "differs" not in capsys.readouterr().out
+    assert sorted(path.name for path in tmp_path.iterdir()) == [path.name for path in notebooks.course()]
+    for path in notebooks.course():
+        ours, theirs = nbformat.read(path, 4), nbformat.read(tmp_path / path.name, 4)
+        nbformat.validate(theirs)
+        hidden = tagged(ours, "solution", "answer")
+        assert [cell.source for cell in theirs.cells] == [c.source for c in ours.cells if c not in hidden]
+        assert not any(cell.get("outputs") or cell.get("execution_count") for cell in theirs.cells)
+        assert not re.search(r"<summary>\W*(Solution|Answer)", (tmp_path / path.name).read_text())
+
+
+def test_a_lecturer_hands_out_their_own_lesson(own_lesson, tmp_path):
+    folder = tmp_path / "out"
+    lessons = ["--lesson", str(own_lesson), "--lesson", "1"]
+    assert cli.main(["lab", str(folder), "--student", "--copy-only", *lessons]) == 0
+    assert sorted(path.name for path in folder.iterdir()) == [OURS[1].name, own_lesson.name]
+    given = (folder / own_lesson.name).read_text()
+    assert "SECRET" not in given and "check(mine)" in given
+
+
+def test_an_unknown_lesson_is_refused_with_the_choices(tmp_path, capsys):
+    assert cli.main(["lab", str(tmp_path), "--copy-only", "--lesson", "99"]) == 2
+    assert "99 is neither a file nor one of 00, 01" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["week 1.html", "week 1.slides.html"])
+def test_a_handout_gives_students_no_answers(own_lesson, tmp_path, name):
+    assert cli.main(["handout", str(tmp_path), "--lesson", str(own_lesson)]) == 0
+    page = (tmp_path / "students" / name).read_text()
+    assert "SECRET" not in page
+    assert (tmp_path / "with-solutions" / name).read_text().count("SECRET") == 5
+    assert "&lt;b&gt;shown" in page and "<title>Mine &amp; &lt;yours&gt;</title>" in page
+    assert f'href="{name.replace("week 1", "week-2")}#top"' in page
+    assert '<span class="kt">unsigned</span>' in page and '<span class="c1">// TODO</span>' in page
+
+
+def test_handouts_read_offline(tmp_path):
+    assert cli.main(["handout", str(tmp_path)]) == 0
+    for path in notebooks.course():
+        book = nbformat.read(path, 4)
+        outputs = [output for cell in book.cells for output in cell.get("outputs", [])]
+        pictures = sum("image/png" in output.get("data", {}) for output in outputs)
+        for name in (f"{path.stem}.html", f"{path.stem}.slides.html"):
+            students, full = ((tmp_path / who / name).read_text() for who in ("students", "with-solutions"))
+            assert len(re.findall('<img src="data:image/png[^>]* alt="[^"]', full)) == pictures
+            assert full.count("<details") - students.count("<details") == len(
+                tagged(book, "solution", "answer")
+            )
+            for page in (students, full):
+                assert not re.search(r'src="(?!data:)|<link|url\(|href="[^":]*\.ipynb', page)

@@ -1,0 +1,168 @@
+"""Find the exercises in the notebook that was set, and the answers to them in a submission."""
+
+import ast
+import dataclasses
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbook.classroom import cells, notebooks
+from workbook.classroom.cells import Cell
+from workbook.classroom.judge import Job
+from workbook.errors import InputError
+
+
+@dataclass(frozen=True)
+class Exercise:
+    number: int
+    check: Cell
+    setup: list[Cell]  # the other cells that the check leans on
+    starters: dict[str, Cell]  # each name that the student supplies, and the cell that asks for it
+
+
+class NoAnswer(Exception):
+    """The submission has nothing to mark for this exercise."""
+
+
+class Original:
+    """A notebook as the lecturer has it. Every check comes from here, and none from a submission."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = notebooks.short_name(path)
+        self.cells = cells.code_cells(notebooks.read(path))
+        parts = [cell.part for cell in self.cells if cell.part]
+        for part in parts:
+            if parts.count(part) > 1:
+                raise InputError(f"{path.name} has {parts.count(part)} cells tagged {part}. Renumber them.")
+        numbers = {int(part.split("-")[1]) for part in parts if part != "student"}
+        self.exercises = [self._exercise(number) for number in sorted(numbers)]
+
+    def _exercise(self, number: int) -> Exercise:
+        parts = {cell.part: cell for cell in self.cells}
+        for part in (f"exercise-{number}", f"check-{number}"):
+            if part not in parts:
+                raise InputError(f"{self.path.name} has no code cell tagged {part}.")
+        question, check = parts[f"exercise-{number}"], parts[f"check-{number}"]
+        # A lecturer may keep a solution in a code cell, where it replaces the starter.
+        asked = {name for cell in self.cells if _is_starter(cell) for name in cell.defines}
+        unsolved = [cell for cell in self.cells if not (cell.is_for_lecturers and cell.defines & asked)]
+        starters = {}
+
+        def find(name: str, user: Cell) -> Cell | None:
+            cell = cells.definer(name, user, unsolved)
+            if cell and _is_starter(cell):
+                starters[name] = cell
+                return None
+            return cell if cell and cell.position < check.position else None
+
+        setup = cells.leaned_on([check], find)
+        if question not in starters.values():
+            raise InputError(f"In {self.path.name}, {check.part} uses nothing that {question.part} defines.")
+        if not isinstance(cells.parse(check.source).body[-1], ast.Expr | ast.Assert):
+            raise InputError(f"In {self.path.name}, {check.part} must end with its verdict or an assert.")
+        return Exercise(number, check, setup, starters)
+
+    def job(self, exercise: Exercise, submitted: list[Cell]) -> tuple[Job, list[str]]:
+        """What to run for one answer, and any remarks that the lecturer should see."""
+        chosen, remarks = {}, []
+        for name in exercise.starters:
+            versions = self._versions(name, exercise, submitted)
+            chosen[name] = versions[-1]
+            if (count := len({cell.source for _, cell in versions} - {exercise.starters[name].source})) > 1:
+                place = versions[-1][1].position + 1
+                remarks.append(f"{name} has {count} versions, and the one in cell {place} was marked.")
+        roots = sorted({cell for _, cell in chosen.values()}, key=lambda cell: cell.position)
+        job = Job(
+            answer_cells=tuple(cell.source for cell in self._helpers(roots, submitted) + roots),
+            names=tuple((name, theirs) for name, (theirs, _) in chosen.items()),
+            setup_cells=tuple(cell.source for cell in exercise.setup),
+            check_cell=exercise.check.source,
+            original=self.path,
+        )
+        return job, remarks
+
+    def _helpers(self, roots: list[Cell], submitted: list[Cell]) -> list[Cell]:
+        """The cells that an answer leans on. If the student has deleted one of the lesson's, ours is used."""
+        spares = [
+            dataclasses.replace(cell, position=cell.position - self.cells[-1].position - 1)  # above theirs
+            for cell in self.cells
+            if not cell.is_for_lecturers and not cell.part
+        ]
+
+        def find(name: str, user: Cell) -> Cell | None:
+            theirs = None if user in spares else cells.definer(name, user, submitted)
+            return theirs or cells.definer(name, user, spares)
+
+        return cells.leaned_on(roots, find)
+
+    def _versions(self, name: str, exercise: Exercise, submitted: list[Cell]) -> list[tuple[str, Cell]]:
+        """The cells that could be the answer, each with the student's name for it. The likeliest is last."""
+        starter = exercise.starters[name]
+        checks = _copies_of_check(exercise.check, name, submitted)
+        own_check = next((cell for cell in checks if cell.part == exercise.check.part), None)
+        others = [cell for cell in self.cells if cell is not starter]
+
+        versions = []
+        for cell in submitted:
+            is_in_place = cell.part == starter.part
+            twins = [
+                other for other in others if other.id == cell.id != "None" or other.source == cell.source
+            ]
+            if not is_in_place and any(name in twin.defines and not twin.is_for_lecturers for twin in twins):
+                continue  # another part of the lesson happens to use the same name
+            found = cell.defines & {name, *checks.values()}
+            if is_in_place and not found:  # renamed, or too broken to define anything
+                found = cell.defines if cells.COMPILED_CELL.match(cell.source) else {name}
+            versions += [(theirs, cell) for theirs in sorted(found) if cell.source]
+        if not versions:
+            raise NoAnswer(f"No code cell defines {name}.")
+
+        def likelihood(version: tuple[str, Cell]) -> tuple[bool, bool, bool, bool, int]:
+            theirs, cell = version
+            checked_at = [check.position for check, argument in checks.items() if argument == theirs]
+            return (
+                cell.source != starter.source,
+                theirs in cell.defines,
+                theirs == (checks[own_check] if own_check else name),
+                cell.position <= max(checked_at) if checked_at else cell.part == starter.part,
+                cell.position,
+            )
+
+        return sorted(versions, key=likelihood)
+
+
+def _is_starter(cell: Cell) -> bool:
+    return cell.part is not None and not cell.part.startswith("check")
+
+
+def _copies_of_check(check: Cell, name: str, submitted: list[Cell]) -> dict[Cell, str]:
+    """Where the student calls the check, and the name that they pass to it. This only locates the answer."""
+    before, *after = map(re.escape, re.split(rf"(?<![\w.]){name}\b", check.source))
+    copies = {cell: name for cell in submitted if cell.part == check.part}
+    if not after:
+        return copies
+    call = re.compile(before + r"\b(\w+)" + r"\w+".join(after))
+    return copies | {cell: found[1] for cell in submitted if (found := call.search(cell.source))}
+
+
+def student_name(submitted: list[Cell]) -> str:
+    """The value in `student = "..."`, read without running it."""
+    for cell in reversed(submitted):
+        for statement in reversed(cells.parse(cell.source).body if "student" in cell.defines else []):
+            match statement:
+                case ast.Assign([ast.Name("student")], ast.Constant(value)) if value:
+                    return str(value)
+    return ""
+
+
+def imported_modules(exercise: Exercise) -> list[str]:
+    modules = []
+    for cell in exercise.setup:
+        for statement in cells.parse(cell.source).body:
+            match statement:
+                case ast.Import(names):
+                    modules += [alias.name for alias in names]
+                case ast.ImportFrom(str(module), names):
+                    modules += [module, *(f"{module}.{alias.name}" for alias in names)]
+    return modules

@@ -1,0 +1,122 @@
+"""Code cells: the names that each defines and uses, and so the other cells that it leans on."""
+
+import ast
+import dis
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import CodeType
+
+from IPython.core.inputtransformer2 import TransformerManager
+
+from workbook.classroom import notebooks
+
+COMPILED_CELL = re.compile(r"\s*%%(kernel|cpp)\b[ \t]*((\w*).*)\n?")
+TIMING = re.compile(r"\A\s*%%(time|capture)\b.*|^%time[ \t]+", re.M)
+CHANGING_METHODS = {"add", "append", "extend", "insert", "pop", "remove", "sort", "update"}
+ANY_NAME = "*"  # what `from module import *` defines
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    position: int
+    id: str
+    part: str | None  # such as exercise-1
+    tags: list[str]
+    is_for_lecturers: bool
+    source: str
+    defines: set[str]
+    uses: set[str]
+
+
+def code_cells(notebook: notebooks.Document) -> list[Cell]:
+    return [
+        Cell(
+            position,
+            str(cell.get("id")),
+            notebooks.part(cell),
+            notebooks.tags(cell),
+            notebooks.is_for_lecturers(cell),
+            cell["source"].rstrip(),
+            *_names(cell["source"]),
+        )
+        for position, cell in enumerate(notebook["cells"])
+        if cell.get("cell_type") == "code"
+    ]
+
+
+def as_python(source: str) -> str:
+    """Magics and shell commands become calls on `get_ipython()`."""
+    return TransformerManager().transform_cell(TIMING.sub("", source))
+
+
+def parse(source: str) -> ast.Module:
+    """The statements of a Python cell, or none if it cannot run. Running it will say why."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(as_python(source))
+            compile(tree, "cell", "exec")
+        return tree
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
+
+
+def definer(name: str, user: Cell, cells: list[Cell]) -> Cell | None:
+    """The cell that gives `user` this name: the nearest above it, or else the nearest below."""
+    above = [cell for cell in reversed(cells) if cell.position < user.position]
+    below = [cell for cell in cells if cell.position > user.position]
+    found = (cell for wanted in (name, ANY_NAME) for cell in above + below if wanted in cell.defines)
+    return next(found, None)
+
+
+def leaned_on(roots: list[Cell], find: Callable[[str, Cell], Cell | None]) -> list[Cell]:
+    """The cells that `roots` need, directly or not, in the notebook's order. `find` gives a name's cell."""
+    needed, waiting = set(roots), list(roots)
+    while waiting:
+        user = waiting.pop()
+        for name in sorted(user.uses):
+            if (cell := find(name, user)) and cell not in needed:
+                needed.add(cell)
+                waiting.append(cell)
+    return sorted(needed - set(roots), key=lambda cell: cell.position)
+
+
+def _names(source: str) -> tuple[set[str], set[str]]:
+    """The names that a cell defines, and those that it takes from other cells."""
+    if magic := COMPILED_CELL.match(source):
+        return {magic[3]}, set()
+    tree = parse(source)
+    with warnings.catch_warnings(action="ignore"):
+        code = compile(tree, "cell", "exec")
+    defines, uses = set(), set()
+    for step in dis.get_instructions(code):
+        if step.opname in ("STORE_NAME", "STORE_GLOBAL"):
+            defines.add(step.argval)
+        elif step.opname in ("LOAD_NAME", "LOAD_GLOBAL") and step.argval not in defines:
+            uses.add(step.argval)
+    uses |= set(_used_in_functions(code)) - defines
+    return defines | set(_changed(tree)), uses
+
+
+def _used_in_functions(code: CodeType) -> Iterator[str]:
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            steps = dis.get_instructions(inner)
+            yield from (step.argval for step in steps if step.opname in ("LOAD_NAME", "LOAD_GLOBAL"))
+            yield from _used_in_functions(inner)
+
+
+def _changed(node: ast.AST) -> Iterator[str]:
+    """Names that get a new value with no assignment to them, as in `sizes.append(n)` or `table[i] = 0`."""
+    match node:
+        case ast.FunctionDef() | ast.ClassDef():
+            return
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), method))) if method in CHANGING_METHODS:
+            yield name
+        case ast.Subscript(ast.Name(name), _, ast.Store()) | ast.Attribute(ast.Name(name), _, ast.Store()):
+            yield name
+        case ast.alias("*"):
+            yield ANY_NAME
+    for child in ast.iter_child_nodes(node):
+        yield from _changed(child)

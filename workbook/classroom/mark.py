@@ -1,0 +1,183 @@
+"""Mark a folder of submitted notebooks into one table."""
+
+import csv
+import io
+import os
+import re
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from workbook import needs
+from workbook.classroom import answers, cells, notebooks
+from workbook.classroom.answers import NoAnswer, Original
+from workbook.classroom.cells import Cell
+from workbook.classroom.judge import Job, Judge, Mark
+from workbook.errors import InputError
+
+MOST_AT_ONCE = 8
+CLUTTER = re.compile(r"\..*|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini")
+
+
+@dataclass
+class Submission:
+    file: str
+    student: str = ""
+    original: Original | None = None
+    jobs: dict[int, Job] = field(default_factory=dict)  # by the exercise's number, as are the marks
+    marks: dict[int, Mark] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def total(self) -> int:
+        return sum(mark.is_right for mark in self.marks.values())
+
+
+def mark(folder: Path, table: Path, lessons: list[Path], seconds: int) -> None:
+    _check_table(table)
+    chosen = [Original(path) for path in lessons]
+    for original in chosen:
+        if not original.exercises:
+            raise InputError(f"{original.path.name} has no code cells tagged exercise-1 and check-1.")
+    stock = [Original(path) for path in notebooks.ours()]
+    files = [path for path in _files(folder) if path.resolve() not in (table.resolve(), *lessons)]
+    if not files:
+        raise InputError(f"{folder} holds no submissions.")
+    submissions = [_read(path, folder, chosen, stock) for path in files]
+    _remark_on_shared_names(submissions)
+    in_use = [one for one in chosen or stock if any(each.original is one for each in submissions)]
+    for original in in_use:
+        for exercise in original.exercises:
+            if reason := needs.missing_for(exercise.check.tags):
+                raise InputError(f"{original.path.name} cannot be marked here. {reason}")
+        print(f"The checks come from {original.path}")
+    print("This runs students' code with your rights, and is not a sandbox.", flush=True)
+    _run(submissions, in_use, seconds)
+    notebooks.write_whole(table, _as_csv(submissions, in_use))
+    print(f"wrote {table}")
+
+
+def _check_table(table: Path) -> None:
+    """Refuse now, and not after the marking."""
+    if table.suffix.lower() != ".csv" or table.is_dir():
+        raise InputError(f"--csv needs the name of a .csv file, not {table}.")
+    if not os.access(table.parent, os.W_OK):
+        raise InputError(f"{table} cannot be written: its folder is missing or read-only.")
+
+
+def _files(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Put the submissions in one; unpack a zip file first.")
+    found = [path for path in folder.rglob("*") if not path.is_dir()]
+    return sorted(path for path in found if not any(map(CLUTTER.fullmatch, path.relative_to(folder).parts)))
+
+
+def _read(path: Path, folder: Path, chosen: list[Original], stock: list[Original]) -> Submission:
+    submission = Submission(_printable(str(path.relative_to(folder))))
+    try:
+        if not path.is_file():
+            raise InputError(f"{path.name} is not a file that can be read.")
+        submitted = cells.code_cells(notebooks.read(path))
+        submission.original = original = _recognise(submitted, chosen, stock)
+    except (InputError, OSError) as problem:
+        submission.remarks.append(str(problem))
+        return submission
+    submission.student = answers.student_name(submitted)
+    for exercise in original.exercises:
+        try:
+            submission.jobs[exercise.number], remarks = original.job(exercise, submitted)
+            submission.remarks += remarks
+        except NoAnswer as problem:
+            submission.marks[exercise.number] = Mark(False, str(problem))
+    return submission
+
+
+def _recognise(submitted: list[Cell], chosen: list[Original], stock: list[Original]) -> Original:
+    """Which notebook this is a copy of, by the lines of code that they share. Its name may be anything."""
+    their_lines = _lines(submitted)
+    shared = {original: their_lines & _lines(original.cells) for original in chosen + stock}
+    *unlikely, likeliest = sorted(stock, key=lambda original: len(shared[original]))
+    distinctive = shared[likeliest].difference(*(shared[original] for original in unlikely))
+    is_ours = len(distinctive) > max(1, min(len(their_lines), len(_lines(likeliest.cells))) / 10)
+    if chosen:
+        closest = max(chosen, key=lambda original: len(shared[original]))
+        if is_ours and len(shared[likeliest]) > 2 * len(shared[closest]):
+            raise InputError(f"This is a copy of {likeliest.path.name}, which was not set.")
+        return closest
+    if not is_ours or likeliest.name == notebooks.TEMPLATE:
+        raise InputError("This is not one of the workbook's lessons. Name its original with --lesson.")
+    return likeliest
+
+
+def _lines(code: list[Cell]) -> set[str]:
+    lines = {line.strip() for cell in code for line in cell.source.splitlines()}
+    return {line for line in lines if len(line) > 10 and not line.startswith("import ")}
+
+
+def _remark_on_shared_names(submissions: list[Submission]) -> None:
+    """The same name gives the same figures, so one answer would serve both."""
+    for one in submissions:
+        for other in submissions:
+            is_same_name = one.student.casefold().split() == other.student.casefold().split()
+            if one is not other and one.student and is_same_name and one.original is other.original:
+                one.remarks.append(f"{other.file} has the same student.")
+
+
+def _run(submissions: list[Submission], originals: list[Original], seconds: int) -> None:
+    exercises = [exercise for original in originals for exercise in original.exercises]
+    judge = Judge([name for exercise in exercises for name in answers.imported_modules(exercise)], seconds)
+    pool = ThreadPoolExecutor(min(psutil.cpu_count() or 1, MOST_AT_ONCE))
+    results: dict[Job, Future[Mark]] = {}
+    try:
+        for submission in submissions:
+            for job in submission.jobs.values():
+                if job not in results:  # identical answers, such as untouched starters, run once
+                    results[job] = pool.submit(judge, job)
+        for count, submission in enumerate(submissions, 1):
+            submission.marks |= {number: results[job].result() for number, job in submission.jobs.items()}
+            outcome = f"{submission.total} of {len(submission.marks)}"
+            if not submission.original:
+                outcome = f"not marked. {_printable(submission.remarks[0])}"
+            print(f"[{count}/{len(submissions)}] {submission.file}: {outcome}", flush=True)
+    finally:
+        judge.stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _as_csv(submissions: list[Submission], originals: list[Original]) -> bytes:
+    columns = [(original, exercise.number) for original in originals for exercise in original.exercises]
+    headings = [f"{original.name} exercise {number}" for original, number in columns]
+    rows: list[list[str | int]] = [["file", "student", "notebook", *headings, "total", "out of", "reasons"]]
+    for each in submissions:
+        marks = [int(each.marks[n].is_right) if one is each.original else "" for one, n in columns]
+        failed = [
+            f"Exercise {n}: {mark.reason}" for n, mark in sorted(each.marks.items()) if not mark.is_right
+        ]
+        reasons = " | ".join(" ".join(text.split()) for text in failed + each.remarks)
+        if each.original:
+            notebook = each.original.path.stem
+            rows.append([each.file, each.student, notebook, *marks, each.total, len(each.marks), reasons])
+        else:
+            rows.append([each.file, "", "", *marks, "", "", reasons])
+    text = io.StringIO()
+    csv.writer(text).writerows([[_as_text(value) for value in row] for row in rows])
+    return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read it as UTF-8
+
+
+def _as_text(value: str | int) -> str | int:
+    """An apostrophe stops a spreadsheet from reading a name as a formula, a number or a date."""
+    if isinstance(value, int):
+        return value
+    value = _printable(value)
+    is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
+    is_number_or_date = re.fullmatch(
+        r"(?i)[\W\d_]*\d[\W\d_]*(e[+-]?\d+)?|[a-z]{3,9}[ -]?\d{1,4}|true|false", value
+    )
+    return f"'{value}" if is_formula or is_number_or_date else value
+
+
+def _printable(text: str) -> str:
+    """Control characters in a file's name must not reach the terminal or break a row."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

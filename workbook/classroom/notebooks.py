@@ -1,0 +1,104 @@
+"""Notebook files: where ours are, how to read one, and which of its cells are kept from students."""
+
+import copy
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from workbook.errors import InputError
+
+Document = dict[str, Any]  # the JSON of a notebook, or of one of its cells
+
+PACKAGE = Path(__file__).parents[1]
+TEMPLATE = "template"
+BYTES_LIMIT = 2**27
+PART = re.compile(r"(exercise|check)-\d+|student")
+FOR_LECTURERS = re.compile(r"(solution|answer)(-\d+)?")
+
+
+def ours() -> list[Path]:
+    """The wheel carries them inside the package; a checkout has them beside it."""
+    folder = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent / "notebooks"
+    return sorted(folder.glob("*.ipynb"))
+
+
+def course() -> list[Path]:
+    return [path for path in ours() if path.stem != TEMPLATE]
+
+
+def short_name(path: Path) -> str:
+    """The number of one of our lessons, or else the file's name."""
+    return path.stem.split("_")[0] if path in ours() else path.stem
+
+
+def find(names: list[str]) -> list[Path]:
+    """Each name is a notebook file, or one of ours, such as 01 or homework."""
+    known = {name: path for path in ours() for name in (short_name(path), path.stem, path.name)}
+    found = []
+    for name in names:
+        if Path(name).expanduser().is_file():
+            found.append(Path(name).expanduser().resolve())
+        elif name.zfill(2) in known:
+            found.append(known[name.zfill(2)])
+        else:
+            raise InputError(f"{name} is neither a file nor one of {', '.join(map(short_name, ours()))}.")
+    found = list(dict.fromkeys(found))
+    if len({path.stem for path in found}) < len(found):
+        raise InputError("Two of these notebooks have the same name. Rename one.")
+    return found
+
+
+def read(path: Path) -> Document:
+    """A notebook whose cells each have a `source` string and a list of tags. Outputs are not examined."""
+    if path.stat().st_size > BYTES_LIMIT:
+        raise InputError(f"{path.name} is over {BYTES_LIMIT >> 20} MiB. Clear its outputs.")
+    try:
+        notebook = json.loads(path.read_bytes())
+        for cell in notebook["cells"]:
+            cell["source"] = "".join(cell.get("source", "")).replace("\r\n", "\n")
+            cell.setdefault("metadata", {})
+            tags(cell)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise InputError(f"{path.name} is not a Jupyter notebook, or is cut short.") from None
+    return notebook
+
+
+def tags(cell: Document) -> list[str]:
+    return [str(tag).lower() for tag in cell["metadata"].get("tags", [])]
+
+
+def part(cell: Document) -> str | None:
+    """Such as exercise-1 or check-1. A tag wins over an id, since JupyterLab can edit only tags."""
+    return next((name for name in [*tags(cell), str(cell.get("id"))] if PART.fullmatch(name)), None)
+
+
+def is_for_lecturers(cell: Document) -> bool:
+    """A solution, or the answer to a prediction."""
+    if part(cell):
+        return False
+    return any(FOR_LECTURERS.fullmatch(name) for name in [*tags(cell), str(cell.get("id"))])
+
+
+def for_students(notebook: Document) -> Document:
+    """A copy with no solutions, answers or outputs."""
+    notebook = copy.deepcopy(notebook)
+    notebook.get("metadata", {}).pop("widgets", None)
+    notebook["cells"] = [cell for cell in notebook["cells"] if not is_for_lecturers(cell)]
+    for cell in notebook["cells"]:
+        if cell.get("cell_type") == "code":
+            cell.update(outputs=[], execution_count=None)
+    return notebook
+
+
+def write_whole(target: Path, content: bytes) -> None:
+    """Write all of it or nothing, even if the disk fills or the process is killed."""
+    draft = target.with_name(f".workbook-{os.getpid()}.part")
+    try:
+        draft.write_bytes(content)
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"{target} could not be written: {error.strerror}.") from None
+    finally:
+        draft.unlink(missing_ok=True)
