@@ -148,3 +148,21 @@ def test_a_result_that_turns_negative_as_it_is_stored(body):
 def test_unpacked_bits_may_be_stored_as_signed():
     kernel = Kernel("__global__ void k(int* out, uint64_t p) { out[0] = p >> 32; out[1] = p & 0xffffffff; }")
     assert wb.trace(wb.Launch(kernel, 1, 1, [wb.Buffer("int32", 2), 2**64 - 5])).right
+
+
+def test_an_array_may_fill_a_table():
+    kernel = Kernel("__global__ void k(char* x, int* pages) { x[pages[threadIdx.x] * 65536] = 1; }")
+
+    def with_page(page):
+        table = wb.Buffer("int32", 4, fill=[5, page], watch=[0, 2])
+        return wb.trace(wb.Launch(kernel, 1, 4, [wb.Buffer("uint8", 2**40), table]))
+
+    assert with_page(32767).right
+    assert "32768 * 65536" in with_page(32768).verdict
+
+
+def test_a_comment_need_not_be_obeyed():
+    kernel = Kernel("__global__ void k(int n) { n *= n; } // workbook: ignore")
+    launch = wb.Launch(kernel, 1, 1, [2**16])
+    assert wb.trace(launch).right
+    assert not wb.trace(launch, obey_ignore=False).right

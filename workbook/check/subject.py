@@ -1,8 +1,8 @@
 """What the search asks of the code under test. Each language answers in its own way."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from workbook.check.finding import Finding
 
@@ -17,6 +17,8 @@ class Outcome:
     bytes_needed: int | None = None
     slowness: float = 0  # grows with the longest loop; above 1, the search tries fewer sizes
     can_look_harder: bool = False  # a thorough look would run more, and is affordable
+    # For each test on the size, such as `n * 4 <= 12288`: a number whose sign changes where the test does.
+    margins: Mapping[Any, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from workbook.check.cuda.hooks import COUNTER, FROM_DATA
 from workbook.check.finding import Finding
 
 WIDEN = "Cast one operand to int64_t before the operation, not its result afterwards."
@@ -33,6 +34,19 @@ ADVICE = {
         "03_mps_dim_limit",
     ),
 }
+
+
+def cause_of(kind: str, op: str, bits: int, a: int, b: int, role: int) -> str | None:
+    """The key of ADVICE for a wrong number, where it is not simply the kind."""
+    if kind == "float-index":
+        return None
+    if kind == "unsigned-wrap" and op == "sub" and a < b:
+        return "negative"
+    if bits == 64:
+        return "64 bits"
+    if role & COUNTER:
+        return "counter"
+    return "loaded index" if role & FROM_DATA and op in ("mul", "shl", "add") else None
 
 
 def advised(kind: str, what: str, cause: str | None = None, **where: Any) -> Finding:

@@ -22,6 +22,8 @@ EVENTS = (
 )
 PLAIN, HIGH, SCRAMBLED = "0", "1", "2"
 SIGNED, UNSIGNED, QUIET, ROTATION, UNPACKING = 1, 2, 4, 8, 16
+COUNTER, FROM_DATA = 32, 64
+MARGIN_COUNT = 64
 
 FIRST_ARRAY_SLOT = 64  # the slots below it are the kernel's arguments
 

@@ -25,7 +25,8 @@ def rewrite_function(module: Module, definition: str) -> str:
     for line in code.body.split("\n"):
         code.locate(ir.debug_node(line))
         _instruction(code, ir.without_metadata(line))
-    return "\n".join(code.out)
+    # A lane may pass a variable that it never set to a shuffle, which then reads another lane's.
+    return "\n".join(code.out).replace(" noundef ", " ")
 
 
 def _instruction(code: Emitter, line: str) -> None:
@@ -54,6 +55,8 @@ HANDLERS = {
         "fadd fsub fmul fdiv frem fneg fpext fptrunc": numbers.float_operation,
         "trunc sext zext sitofp uitofp fptosi fptoui inttoptr": numbers.cast,
         "icmp": numbers.compare,
+        "fcmp": numbers.compare_floats,
+        "switch": numbers.switch,
         "getelementptr": memory.element_pointer,
         "alloca": memory.allocate,
         "load": memory.load,

@@ -3,8 +3,9 @@
 import re
 
 from workbook.check.cuda import ir
-from workbook.check.cuda.emitter import BITS, FLOAT_DIGITS, Emitter, Instruction, size_of
+from workbook.check.cuda.emitter import BITS, Emitter, Instruction, size_of
 from workbook.check.cuda.hooks import EVENTS, PLAIN
+from workbook.check.cuda.rewrite_intrinsics import result_tag
 from workbook.check.cuda.rewrite_numbers import literal_tag, use_as_address
 
 ENDS_THE_KERNEL = dict.fromkeys(("__assert_fail", "__assert_rtn", "abort", "llvm.trap"), "assertion")
@@ -14,8 +15,8 @@ ENDS_THE_KERNEL |= {"_ZN2wb10inline_ptxEv": "inline_ptx", "_ZN2wb13nested_launch
 def element_pointer(code: Emitter, it: Instruction) -> None:
     whole, base, *operands = ir.split(it.rest)
     indices = [ir.typed(operand) for operand in operands]
-    for kind, index in indices:
-        use_as_address(code, kind, index)
+    for position, (kind, index) in enumerate(indices):
+        use_as_address(code, kind, index, *([base, whole] if position == 0 else []))
     array = re.match(r"\[(\d+) x ", whole)
     is_accessed = re.search(rf"(load|store) .*, ptr {it.name},", code.body) if array else None
     if array and is_accessed and len(indices) == 2 and code.allocas.get(base.removeprefix("ptr ")) == whole:
@@ -27,6 +28,7 @@ def allocate(code: Emitter, it: Instruction) -> None:
     code.keep(it)
     if it.name in code.private:
         code.out += [f"  {twin(it.name)} = alloca i64", f"  store i64 0, ptr {twin(it.name)}"]
+        code.out.append(f"  store {code.allocas[it.name]} zeroinitializer, ptr {it.name}")
 
 
 def load(code: Emitter, it: Instruction) -> str | None:
@@ -94,9 +96,8 @@ def call(code: Emitter, it: Instruction) -> str | None:
     if code.place and is_instrumented:
         code.out.append(f"  store i64 {code.place}, ptr @wb_caller")
     code.out.append(f"{it.text[: target.end()]}{', '.join(operands)})")
-    if is_instrumented:
-        return code.value("load i64, ptr @wb_result_tag")
-    return code.merged([value for kind, value in args if kind in FLOAT_DIGITS])  # floorf and its kin
+    tag = code.value("load i64, ptr @wb_result_tag") if is_instrumented else None
+    return result_tag(code, callee or "", it, args, tag)
 
 
 def _replace_call(code: Emitter, callee: str, it: Instruction, args: list[tuple[str, str]]) -> bool:

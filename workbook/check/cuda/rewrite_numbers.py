@@ -80,6 +80,14 @@ def compare(code: Emitter, it: Instruction) -> None:
     code.keep(it)
 
 
+def compare_floats(code: Emitter, it: Instruction) -> None:
+    code.keep(it)
+
+
+def switch(code: Emitter, it: Instruction) -> None:
+    code.keep(it)
+
+
 def cast(code: Emitter, it: Instruction) -> str | None:
     operand, to = it.rest.rsplit(" to ", 1)
     kind, a = ir.typed(operand)
@@ -108,7 +116,7 @@ def cast(code: Emitter, it: Instruction) -> str | None:
     return None
 
 
-def use_as_address(code: Emitter, kind: str, value: str) -> None:
+def use_as_address(code: Emitter, kind: str, value: str, base: str = "ptr null", element: str = "i8") -> None:
     if kind in BITS and code.tag(value) != PLAIN:
         code.hook("void", "address", BITS[kind], *code.tagged(kind, value), code.place)
 

@@ -4,13 +4,22 @@ import contextlib
 import ctypes
 import re
 from collections.abc import Iterable, Iterator
-from ctypes import POINTER, c_bool, c_int64, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_double, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass, replace
 from typing import Any
 
 from workbook import dtypes
-from workbook.check.cuda.advice import advised
-from workbook.check.cuda.hooks import EVENTS, FIRST_ARRAY_SLOT, HIGH, OPS, SIGNED, UNSIGNED, slot_address
+from workbook.check.cuda.advice import advised, cause_of
+from workbook.check.cuda.hooks import (
+    EVENTS,
+    FIRST_ARRAY_SLOT,
+    HIGH,
+    MARGIN_COUNT,
+    OPS,
+    SIGNED,
+    UNSIGNED,
+    slot_address,
+)
 from workbook.check.cuda.instrument import Instrumented
 from workbook.check.finding import USES, Finding, describe_origin
 from workbook.code import Kernel
@@ -43,8 +52,12 @@ UNFINISHED = {
 class NativeFinding(ctypes.Structure):
     _fields_ = (
         *(("a_low", c_uint64), ("a_high", c_int64), ("b_low", c_uint64), ("b_high", c_int64)),
-        *((name, c_int64) for name in ("op", "bits", "got", "origin_place", "event", "place", "thread")),
+        *(
+            (name, c_int64)
+            for name in ("op", "bits", "got", "origin_place", "role", "event", "place", "thread")
+        ),
         *((name, c_int64) for name in ("slot", "offset", "size", "steps", "has_waited", "thread_steps")),
+        ("margins", c_double * MARGIN_COUNT),
     )
 
 
@@ -69,11 +82,13 @@ class Probe:
 
 
 class Tracer:
-    def __init__(self, built: Instrumented, kernel: Kernel, stacks: int) -> None:
+    def __init__(self, built: Instrumented, kernel: Kernel, stacks: int, obey_ignore: bool = True) -> None:
         self.built, self._stacks = built, stacks
         self._file = kernel.label
         self._lines = ["", *kernel.source.split("\n")]
-        self._silenced = (c_bool * len(self._lines))(*(bool(SILENCER.search(line)) for line in self._lines))
+        self._silenced = (c_bool * len(self._lines))(
+            *(obey_ignore and bool(SILENCER.search(line)) for line in self._lines)
+        )
         self._parameters = signature.read(built.library)[1]
         self._trace = child.load(built.library).wb_trace
         self._trace.restype = POINTER(NativeFinding)
@@ -102,6 +117,7 @@ class Tracer:
 
     def prepare(self, launch: Launch) -> None:
         self.launch = launch
+        self.margins: dict[int, float] = {}  # see Outcome.margins
         pairs = list(zip(self._parameters, launch.args, strict=True))
         if any(isinstance(arg, Each | Pointer) for arg in launch.args):
             raise InputError("An instrumented run takes plain buffers and numbers, without Each or .at().")
@@ -132,6 +148,8 @@ class Tracer:
             for thread in threads:
                 chosen[thread] = True
         raw = self._trace(self._native, block, chosen, cap).contents
+        if not self.margins:
+            self.margins = {test: margin for test, margin in enumerate(raw.margins[:]) if margin}
         finding = self._interpret(raw, block) if raw.event else None
         return Probe(
             finding, raw.steps, raw.thread_steps, EVENTS[raw.event] == "step_cap", bool(raw.has_waited)
@@ -153,10 +171,7 @@ class Tracer:
             a, b = (raw.a_high << 64) + raw.a_low, (raw.b_high << 64) + raw.b_low
             is_the_overflow = event == "overflow" and raw.origin_place == place
             kind, what = describe_origin(OPS[raw.op], raw.bits, a, b, raw.got, is_the_overflow)
-            if raw.bits == 64 and kind != "float-index":
-                cause = "64 bits"
-            if kind == "unsigned-wrap" and OPS[raw.op] == "sub" and a < b:
-                cause = "negative"
+            cause = cause_of(kind, OPS[raw.op], raw.bits, a, b, raw.role)
             if not is_the_overflow:
                 what += f" That value {USES[event]} on line {place >> 12}."
             place = raw.origin_place
@@ -185,14 +200,16 @@ class Tracer:
 
 
 @contextlib.contextmanager
-def tracing(built: Instrumented, kernel: Kernel) -> Iterator[Tracer]:
+def tracing(built: Instrumented, kernel: Kernel, obey_ignore: bool = True) -> Iterator[Tracer]:
     with memory.pages(THREADS_PER_BLOCK_LIMIT * runner.STACK_BYTES) as stacks:
-        yield Tracer(built, kernel, stacks)
+        yield Tracer(built, kernel, stacks, obey_ignore)
 
 
-def trace_blocks(built: Instrumented, launch: Launch, blocks: list[int]) -> Finding | None:
+def trace_blocks(
+    built: Instrumented, launch: Launch, blocks: list[int], obey_ignore: bool = True
+) -> Finding | None:
     """The first finding in these blocks, with all their threads."""
-    with tracing(built, launch.kernel) as tracer:
+    with tracing(built, launch.kernel, obey_ignore) as tracer:
         if refused := tracer.refusal(launch):
             return refused
         tracer.prepare(launch)

@@ -29,7 +29,10 @@ struct Origin {
     Wide a, b;
     int64_t op, bits, got;
     Place place;
+    int64_t role;  // see Flags
 };
+
+constexpr int margin_count = 64;
 
 struct Finding {
     Origin origin;
@@ -37,6 +40,7 @@ struct Finding {
     Place place;  // where the event happened
     int64_t thread, slot, offset, size, steps, has_waited;
     int64_t thread_steps;  // since the latest thread started
+    double margins[margin_count];  // by how much each test on the size passed or failed; 0 if it was not reached
 };
 
 static Finding finding;

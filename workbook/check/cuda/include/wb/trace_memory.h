@@ -123,13 +123,15 @@ WB_INLINE int64_t value_at(const char* real, uint64_t size) {
     return size == 1 ? *(const int8_t*)real : size == 2 ? *(const int16_t*)real : size == 4 ? *(const int32_t*)real : *(const int64_t*)real;
 }
 
-// A result may be a wrapped checksum or a packed byte. It may not be a count or a position cut short.
+inline bool is_in_a_buffer(Wide address) {
+    return address >= 0 && address >> 64 == 0 && offset_of(address) < slots[uint64_t(address) >> 56].bytes;
+}
+
 WB_SLOW void judge_result(const char* pointer, int64_t value, uint64_t size, Tag tag, Place place) {
-    const Value x(value, tag, 8 * size, place);
     const Slot& slot = slots[uint64_t(pointer) >> 56];
-    if (slot.sign && size > 1 && x.is_wrong(slot.sign) && !(x.truth < 0 && x.truth >= INT32_MIN))
-        if (x.origin.op == narrow || x.origin.op == to_float || x.origin.bits < x.bits || x.origin.place & 1)
-            report(stored, place, x.origin);
+    if (!slot.itemsize) return;  // not one of the kernel's buffers
+    const Value x(value, tag, 8 * size, place);
+    if (is_wrong_result(x, slot.sign)) report(stored, place, x.origin);
 }
 
 // `copied` is where the bytes themselves can be read, if anywhere.
@@ -138,7 +140,7 @@ inline void copy_tags(char* to, const char* from, const char* copied, uint64_t s
         if (has_entry(from + at)) {
             const Entry source = entry_for(from + at);
             const bool is_element = source.size == uint64_t(slots[uint64_t(to) >> 56].itemsize) && at + source.size <= size;
-            if (copied && is_element && source.is_integer && source.bits == uint64_t(value_at(copied + at, source.size)))
+            if (copied && is_element && source.bits == uint64_t(value_at(copied + at, source.size)))
                 judge_result(to + at, source.bits, source.size, source.tag, place);
             entry_for(to + at) = {to + at, epoch, source.size, source.bits, source.tag, source.is_integer};
         } else if (has_entry(to + at)) {
@@ -167,7 +169,7 @@ WB_SLOW void keep_tag(char* pointer, const char* real, uint64_t size, Tag tag, i
         if (has_entry(pointer)) entry_for(pointer).epoch = 0;
         return;
     }
-    if (is_integer) judge_result(pointer, value_at(real, size), size, tag, place);
+    judge_result(pointer, value_at(real, size), size, tag, place);
     entry_for(pointer) = {pointer, epoch, size, uint64_t(value_at(real, size)), tag, is_integer != 0};
     has_entries = true;
 }

@@ -69,6 +69,14 @@ struct Value {
     }
 };
 
+// A result may be a wrapped checksum or a packed byte. It may not be a count or a position cut short.
+inline bool is_wrong_result(const Value& x, int64_t sign) {
+    if (!sign || x.bits == 8 || !x.is_wrong(sign) || (x.truth < 0 && x.truth >= INT32_MIN)) return false;
+    return x.origin.op == narrow || x.origin.op == to_float || x.origin.bits < x.bits || x.origin.place & 1;
+}
+
+inline bool is_in_a_buffer(Wide address);
+
 // The tag of a result. It blames the first wrong operand, or else `here`.
 inline Tag conclude(Wide truth, bool lost, const Origin& here, int64_t flags, const Value& x, const Value& y) {
     const Value* wrong = x.is_wrong(flags) ? &x : y.is_wrong(flags) ? &y : nullptr;

@@ -1,0 +1,118 @@
+"""Where a number comes from, read from the IR: the grid, a buffer's contents, or its own earlier value.
+
+The answers are rough. They ignore the order of statements, and join all the calls of a function.
+"""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from workbook.check.cuda import ir
+
+LOCAL = r"%\d+"
+CALL = re.compile(rf"(?:call|invoke) [^@\n]*@({ir.NAME})\((.*)\)")
+BLOCK_INDEX = re.compile(r"@(_ZL8)?blockIdx\b|sreg\.ctaid")
+THREAD_INDEX = re.compile(r"@(_ZL9)?threadIdx\b|sreg\.tid")
+GRID_SIZE = re.compile(r"@(_ZL\d)?(blockDim|gridDim)\b|sreg\.n(tid|ctaid)")
+INDEXING = re.compile(r"getelementptr [^,]*, ptr [^,]+, i\d+ [^,]+$")  # p[i], and not a struct's field
+ANCESTORS_LIMIT = 2000
+
+Value = tuple[str, str]  # a function, and a name in it
+
+
+@dataclass(frozen=True)
+class History:
+    """The instructions that a value was computed from, and what they read."""
+
+    values: frozenset[Value]
+    traits: frozenset[str]  # opcodes, and "block", "thread", "grid size" or "data"
+
+
+class Function:
+    def __init__(self, definition: str) -> None:
+        head, body = definition.split("\n", 1)
+        self.parameters = re.findall(rf"({LOCAL})[,)]", head)
+        lines = [ir.without_metadata(line).strip() for line in body.split("\n")]
+        self.instructions = dict(line.split(" = ", 1) for line in lines if re.match(rf"{LOCAL} = ", line))
+        self.returned = re.findall(rf"^  ret \w+ ({LOCAL})", body, re.M)
+        self.stored: dict[str, list[str]] = defaultdict(list)  # by the variable or field that is written
+        for value, pointer in re.findall(rf"^  store (?:volatile )?\w+ ({LOCAL}), ptr ({LOCAL})", body, re.M):
+            self.stored[self.home(pointer)].append(value)
+
+    def home(self, pointer: str) -> str:
+        """One name for all the pointers that are computed alike, such as each use of `state->x`."""
+        text = self.instructions.get(pointer, "")
+        if not text.startswith(("load", "getelementptr")):
+            return pointer
+        return re.sub(LOCAL, lambda operand: f"({self.home(operand[0])})", text)
+
+    def is_element(self, pointer: str) -> bool:
+        """Whether it points into a buffer, as `p[i]` and `p[i].x` do."""
+        text = self.instructions.get(pointer, "")
+        base = re.match(rf"getelementptr .*?, ptr ({LOCAL})", text)
+        return bool(INDEXING.match(text) or (base and self.is_element(base[1])))
+
+
+class Flow:
+    def __init__(self, definitions: Mapping[str, str]) -> None:
+        self._definitions = definitions
+        self.function = functools.cache(lambda name: Function(definitions[name]))
+        self.history = functools.cache(self._history)
+        self._step = functools.cache(self._step_back)
+
+    def feeds_itself(self, function: str, result: str, operand: str) -> bool:
+        """Whether the result comes back as this operand, as in `i += stride` or `h = h * 31 + c`."""
+        return (function, result) in self.history(function, operand).values
+
+    def _history(self, function: str, value: str) -> History:
+        # A walk that entered a function by its result has the arguments of that call, and needs no others.
+        waiting, seen, traits = [(function, value, False)], set(), set()
+        while waiting and len(seen) < ANCESTORS_LIMIT:
+            if (step := waiting.pop()) not in seen:
+                seen.add(step)
+                sources, found = self._step(*step)
+                waiting += sources
+                traits |= found
+        return History(frozenset(step[:2] for step in seen), frozenset(traits))
+
+    def _step_back(
+        self, name: str, value: str, entered: bool
+    ) -> tuple[list[tuple[str, str, bool]], set[str]]:
+        function = self.function(name)
+        if value in function.parameters:
+            passed = [] if entered else self._arguments(name, function.parameters.index(value))
+            return [(caller, argument, False) for caller, argument in passed], set()
+        text = function.instructions.get(value, "")
+        opcode, operands = text.split(" ", 1)[0], re.findall(LOCAL, text)
+        built_ins = {"block": BLOCK_INDEX, "thread": THREAD_INDEX, "grid size": GRID_SIZE}
+        traits = {trait for trait, pattern in built_ins.items() if pattern.search(text)}
+        sources = []
+        if opcode == "load" and operands:
+            pointer = operands[0]
+            is_dereference = function.instructions.get(pointer, "").startswith("load") and not entered
+            if function.is_element(pointer) or is_dereference:
+                traits.add("data")
+            operands = function.stored.get(function.home(pointer), [])
+        elif opcode == "alloca":  # passed by reference
+            operands = function.stored.get(value, [])
+        elif opcode == "getelementptr":
+            traits |= {"data"} if function.is_element(value) else set()
+            operands = []
+        elif (call := CALL.search(text)) and call[1] in self._definitions:
+            sources = [(call[1], result, True) for result in self.function(call[1]).returned]
+        return sources + [(name, operand, entered) for operand in operands], traits | {opcode}
+
+    def _arguments(self, callee: str, index: int) -> Iterator[Value]:
+        for caller, listed in self._calls.get(callee, []):
+            for argument in ir.split(listed)[index : index + 1]:
+                yield caller, argument.split()[-1]
+
+    @functools.cached_property
+    def _calls(self) -> dict[str, list[tuple[str, str]]]:
+        calls = defaultdict(list)
+        for caller, definition in self._definitions.items():
+            for callee, listed in CALL.findall(definition):
+                calls[callee].append((caller, listed))
+        return calls
