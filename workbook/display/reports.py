@@ -22,7 +22,7 @@ from workbook.sizes import parse_size
 TRACE_BLOCKS_LIMIT = 4096
 
 
-def trace(launch: Launch) -> Text:
+def trace(launch: Launch, obey_ignore: bool = True) -> Text:
     """Run the launch's chosen blocks (or else its first and last), and show the first integer to go wrong."""
     chosen = launch.chosen_blocks()
     blocks = sorted({0, launch.block_count - 1}) if chosen is None else chosen.tolist()
@@ -30,7 +30,7 @@ def trace(launch: Launch) -> Text:
         raise InputError(f"A trace runs up to {TRACE_BLOCKS_LIMIT:,} blocks, not {len(blocks):,}.")
     built = instrument(launch.kernel, launch.name)
     finding = device.cpu_worker.call(
-        tracer.trace_blocks, built, launch, blocks, cpu_seconds=plan_subject.CPU_SECONDS
+        tracer.trace_blocks, built, launch, blocks, obey_ignore, cpu_seconds=plan_subject.CPU_SECONDS
     )
     where = f"CPU, instrumented, {len(blocks):,} of {launch.block_count:,} blocks"
     if finding is None:

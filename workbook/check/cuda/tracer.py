@@ -8,6 +8,8 @@ from ctypes import POINTER, c_bool, c_double, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from workbook import dtypes
 from workbook.check.cuda.advice import advised, cause_of
 from workbook.check.cuda.hooks import (
@@ -32,6 +34,7 @@ from workbook.launch import (
     GRID_LIMITS,
     SHARED_BYTES_LIMIT,
     THREADS_PER_BLOCK_LIMIT,
+    WATCH_LIMIT,
     Buffer,
     Each,
     Launch,
@@ -52,10 +55,8 @@ UNFINISHED = {
 class NativeFinding(ctypes.Structure):
     _fields_ = (
         *(("a_low", c_uint64), ("a_high", c_int64), ("b_low", c_uint64), ("b_high", c_int64)),
-        *(
-            (name, c_int64)
-            for name in ("op", "bits", "got", "origin_place", "role", "event", "place", "thread")
-        ),
+        *((name, c_int64) for name in ("op", "bits", "got", "origin_place", "role", "padding")),
+        *((name, c_int64) for name in ("event", "place", "thread")),
         *((name, c_int64) for name in ("slot", "offset", "size", "steps", "has_waited", "thread_steps")),
         ("margins", c_double * MARGIN_COUNT),
     )
@@ -131,9 +132,10 @@ class Tracer:
             kind.dtype[0] == "u" and value >> 8 * kind.size - 1
             for kind, value in zip(self._parameters, bits, strict=True)
         ]
+        self._tables = {arg: _table(arg) for arg in slots if np.ndim(arg.fill)}
         self._native = NativeTrace(
             runner.NativeLaunch.of(launch, bits, self._stacks),
-            (NativeSlot * len(args))(*(_slot(*pair) for pair in pairs)),
+            (NativeSlot * len(args))(*(_slot(kind, arg, self._tables) for kind, arg in pairs)),
             (c_uint64 * len(args))(*(int(HIGH) if high else 0 for high in is_high)),
             self._silenced,
             len(args),
@@ -235,19 +237,32 @@ def _wrapped(value: int, parameter: Parameter) -> int:
     return (int(value) - low) % (high - low + 1) + low
 
 
-def _slot(parameter: Parameter, arg: Any) -> NativeSlot:
+def _table(buffer: Buffer) -> np.ndarray | None:
+    """Real memory for a buffer that an array fills. A large one of floats reads as zeros instead."""
+    if buffer.count > WATCH_LIMIT:
+        if buffer.dtype in dtypes.FLOATS:
+            return None
+        raise InputError(f"An instrumented run takes an array of at most {WATCH_LIMIT:,} integers.")
+    positions = buffer.watched()
+    table = np.zeros(buffer.count + 8, dtypes.storage(buffer.dtype))  # a load may run over the end
+    table[positions] = buffer.initial_values(positions)
+    return table
+
+
+def _slot(parameter: Parameter, arg: Any, tables: dict[Buffer, np.ndarray | None]) -> NativeSlot:
     if not isinstance(arg, Buffer):
         return NativeSlot()
     if arg.nbytes > BUFFER_BYTES_LIMIT:
         raise InputError(f"A buffer may span {BUFFER_BYTES_LIMIT >> 50} PiB, not {arg.nbytes:,} bytes.")
     seen_as = parameter.dtype if parameter.dtype in dtypes.INTEGERS else arg.dtype
     sign = {"u": UNSIGNED, "i": SIGNED}.get(seen_as[0], 0)
+    if arg in tables:
+        table = tables[arg]
+        return NativeSlot(arg.nbytes, 0, arg.itemsize, 0, sign, 0 if table is None else table.ctypes.data)
     if isinstance(arg.fill, str) and arg.fill == "arange":
         fill = 3 if arg.dtype == "bfloat16" else 2 if arg.dtype in dtypes.FLOATS else 1  # wb::Fill
         return NativeSlot(arg.nbytes, 0, arg.itemsize, fill, sign)
     element = dtypes.encode(arg.fill, arg.dtype)
-    if element.ndim:
-        raise InputError('An instrumented run fills a buffer with one number or "arange", not with an array.')
     return NativeSlot(
         arg.nbytes, int.from_bytes(element.tobytes() * (8 // arg.itemsize), "little"), arg.itemsize, 0, sign
     )
