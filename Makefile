@@ -2,17 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 # This environment's Jupyter kernel, not one that the user has installed globally.
 export JUPYTER_PREFER_ENV_PATH := 1
+# A saved slider becomes its picture, so that a reopened notebook shows it.
+KEEP_PICTURES := --FileContentsManager.pre_save_hook=workbook.display.saving.keep_pictures
 
-.PHONY: lab test test-browser lint notebooks handout bench browser
+.PHONY: lab test test-colab gpu test-browser lint notebooks handout bench browser
 
 lab: .venv/installed
-	$(BIN)/python -m jupyterlab notebooks/00_start_here.ipynb $(OPTIONS)
+	$(BIN)/python -m jupyterlab notebooks/00_start_here.ipynb $(KEEP_PICTURES) $(OPTIONS)
 
 test: .venv/installed
 	$(BIN)/python -m pytest --nbval -n auto --maxprocesses 4 --dist loadfile tests notebooks $(OPTIONS)
 
 test-browser: browser
-	$(BIN)/python -m pytest tests/browser/test_lab.py $(OPTIONS)
+	$(BIN)/python -m pytest -o addopts= tests/browser $(OPTIONS)
+
+test-colab: .venv/installed
+	$(BIN)/python tools/colab.py
+
+gpu: .venv/installed
+	$(BIN)/python -m benchmarks.card gpu-report.md
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -23,7 +31,7 @@ notebooks: .venv/installed
 	$(BIN)/python tools/regenerate.py
 
 handout: .venv/installed
-	$(BIN)/python tools/handout.py handout
+	$(BIN)/python -m workbook handout handout
 
 bench: browser
 	$(BIN)/python -m benchmarks $(ONLY)

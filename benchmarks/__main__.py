@@ -5,7 +5,7 @@ import sys
 
 from workbook.engine import device
 
-SECTIONS = ("engine", "gpu", "lessons", "checker", "browser", "classroom")
+SECTIONS = ("engine", "gpu", "lessons", "checker", "triton", "browser", "classroom")
 
 print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 print(f"Kernels run on the {device.current().name}: {device.current().reason}.")

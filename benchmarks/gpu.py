@@ -11,7 +11,6 @@ from benchmarks.measure import MIB, not_measured, report
 from tests import standin
 from tests.cells import Notebook
 from workbook.engine import device
-from workbook.engine.cuda import jobs as cuda
 
 REPEATS = 9
 RATIOS = {
@@ -72,9 +71,6 @@ def torch_seconds(action: Callable[[], object]) -> float:
 
 
 def our_seconds(launch: wb.Launch) -> float:
-    runs = [
-        device.gpu_worker.call(cuda.execute, launch, False, cpu_seconds=60, memory_bytes=None)
-        for _ in range(1 + REPEATS)
-    ]
+    runs = [device.time_launch(launch) for _ in range(REPEATS)]
     assert runs[-1].outputs[0].tolist() == [1, 0]
-    return statistics.median(run.seconds for run in runs[1:])
+    return statistics.median(run.seconds for run in runs)

@@ -1,4 +1,4 @@
-"""The CUDA back end's calls, seen by a stand-in driver. No kernel runs here."""
+"""The CUDA back end's calls, seen by a stand-in driver. test_ptx.py has the results of kernels."""
 
 import subprocess
 import sys
@@ -8,8 +8,9 @@ import pytest
 
 from tests import standin
 from workbook.code import Kernel
+from workbook.display import magics
 from workbook.engine import device
-from workbook.engine.cuda import jobs as cuda
+from workbook.engine.cuda import jobs, wheels
 from workbook.engine.worker.parent import Worker
 from workbook.errors import CompileError, Crash, InputError, WorkbookError
 from workbook.launch import Buffer, Each, Launch, cdiv
@@ -40,7 +41,7 @@ def matrix(n):
 @pytest.fixture(scope="module")
 def worker():
     worker = Worker(keep_warm=False)
-    standin.record(worker, cuda.card_name)
+    standin.record(worker, jobs.card_name)
     yield worker
     worker.stop()
 
@@ -48,47 +49,31 @@ def worker():
 @pytest.fixture
 def execute(worker):
     def execute(launch, fold=True, **settings):
-        done = standin.record(worker, cuda.execute, launch, fold, **settings)
+        done = standin.record(worker, jobs.execute, launch, not fold, **settings)
         assert done.unreleased == 0
         return done
 
     return execute
 
 
-@pytest.fixture
-def gpu_worker(monkeypatch):
-    """A new worker in the place of the one that device.py uses."""
-    worker = Worker(keep_warm=False)
-    monkeypatch.setattr(device, "gpu_worker", worker)
-    monkeypatch.delenv("WORKBOOK_DEVICE", raising=False)
-    device._choose.cache_clear()
-    yield worker
-    device._choose.cache_clear()
-    worker.stop()
-
-
 def reopen_card():
-    from workbook.engine.cuda import card as cuda_card
+    from workbook.engine.cuda import card
 
-    cuda_card.first.cache_clear()
+    card.first.cache_clear()
     try:
-        return cuda.card_name(), cuda_card.first().arch
+        return jobs.card_name(), card.first().arch
     finally:
-        cuda_card.first.cache_clear()
-
-
-def hide_module(name):
-    sys.modules[name] = None
+        card.first.cache_clear()
 
 
 def test_no_driver_is_found_without_importing_nvidias_packages():
     script = """if True:
         import sys
-        from workbook.engine.cuda import jobs as cuda
-        cuda.DRIVER_LIBRARY = "libabsent.so.1"
+        from workbook.engine.cuda import jobs
+        jobs.DRIVER_LIBRARY = "libabsent.so.1"
         try:
-            cuda.card_name()
-        except cuda.WorkbookError as error:
+            jobs.card_name()
+        except jobs.WorkbookError as error:
             print(error, "cuda" in sys.modules)"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout == "no NVIDIA driver was found. False\n"
@@ -97,20 +82,23 @@ def test_no_driver_is_found_without_importing_nvidias_packages():
 def test_other_systems_are_refused(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(WorkbookError, match="needs Linux"):
-        cuda.card_name()
+        jobs.card_name()
 
 
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"version": 12080}, "too old: it supports CUDA 12.8"),
+        ({"version": 12020}, "too old: it supports CUDA 12.2"),
         ({"fail": "cuInit", "status": 100}, "found no card"),
         ({"fail": "cuInit", "status": 803}, "SYSTEM_DRIVER_MISMATCH"),
         ({"fail": "cuDevicePrimaryCtxRetain", "status": 46}, "DEVICE_UNAVAILABLE"),
-        ({"capability": 70}, "compute capability 7.0"),
+        ({"capability": 37}, "lacks compute capability 3.7"),
         ({"capability": 250}, "lacks compute capability 25.0"),
         ({"vmm": 0}, "no virtual memory management"),
         ({"fail": "cuMemSetAccess", "status": 801}, "cuMemSetAccess gave CUDA_ERROR_NOT_SUPPORTED"),
+        ({"addresses": 2**35}, "failed a trial on a folded 40 GB buffer. The GPU refused 40 GB of address"),
+        ({"memory": 50 * MIB}, "failed a trial on a folded 40 GB buffer. The GPU ran out of memory"),
+        ({"fail": "cuLaunchKernel", "status": 801}, "cuLaunchKernel gave CUDA_ERROR_NOT_SUPPORTED"),
     ],
 )
 def test_an_unusable_card_gives_its_reason(worker, settings, reason):
@@ -120,37 +108,72 @@ def test_an_unusable_card_gives_its_reason(worker, settings, reason):
     assert done.unreleased == 0
 
 
-@pytest.mark.parametrize(("capability", "arch"), [(75, "sm_75"), (90, "sm_90"), (129, "sm_121")])
+@pytest.mark.parametrize(("capability", "arch"), [(75, "sm_75"), (90, "sm_90"), (95, "sm_90")])
 def test_the_card_decides_what_is_compiled(worker, capability, arch):
     done = standin.record(worker, reopen_card, capability=capability)
-    assert done.result == ("stand-in that runs no kernel", arch)
+    assert done.result == ("stand-in for a card", arch)
 
 
-def test_missing_packages_mean_the_cpu(gpu_worker):
-    standin.install(gpu_worker)
-    gpu_worker.call(hide_module, "cuda.core")
-    assert device.current().kind == "cpu"
-    assert "cuda-core and cuda-bindings are not installed" in device.current().reason
+def test_a_card_that_fails_its_trial_means_the_cpu():
+    with standin.as_the_card(addresses=2**35):
+        assert device.current().kind == "cpu"
+        assert "refused 40 GB of address space" in device.current().reason
+        assert device.run(idle()).where.startswith("CPU")
 
 
-def test_asking_for_cuda_without_a_usable_gpu_is_an_error(gpu_worker, monkeypatch):
-    standin.install(gpu_worker, version=12040)
-    monkeypatch.setenv("WORKBOOK_DEVICE", "cuda")
-    with pytest.raises(WorkbookError, match="WORKBOOK_DEVICE is cuda, but the NVIDIA driver is too old"):
-        device.run(idle())
+@pytest.mark.parametrize(
+    ("major", "supported", "advice"),
+    [(13, (12, 8), r"580 or newer, or use CUDA 12 .*cuda12"), (12, (12, 2), r"550 or newer\.$")],
+)
+def test_an_old_driver_gets_advice(monkeypatch, major, supported, advice):
+    monkeypatch.setattr(wheels, "cuda_major", lambda: major)
+    jobs._check_driver((13, 0))
+    with pytest.raises(WorkbookError, match=advice):
+        jobs._check_driver(supported)
 
 
-def test_a_run_prints_and_a_fault_replaces_the_worker(gpu_worker, capsys):
-    standin.install(gpu_worker, print="from the driver\n")
-    assert device.run(idle()).where == "GPU, stand-in that runs no kernel"
-    assert capsys.readouterr().out == "from the driver\n"
-    with pytest.raises(CompileError, match="cell, line 2"):
-        device.compile_kernel(Kernel("__global__ void k() {\nnope; }", "cell"))
-    standin.install(gpu_worker, fault=700)
-    with pytest.raises(Crash, match="ILLEGAL_ADDRESS: it touched memory outside its buffers"):
-        device.run(idle())
-    standin.install(gpu_worker)  # in the old process the fault would stay
-    assert device.run(idle()).whole_grid
+def test_asking_for_cuda_without_a_usable_gpu_is_an_error(monkeypatch):
+    with standin.as_the_card(version=11080), monkeypatch.context() as patched:
+        patched.setenv("WORKBOOK_DEVICE", "cuda")
+        with pytest.raises(WorkbookError, match="WORKBOOK_DEVICE is cuda, but the NVIDIA driver is too old"):
+            device.run(idle())
+
+
+def test_a_run_prints_and_a_fault_replaces_the_worker(capsys):
+    stray = Kernel("__global__ void k(float* p) { p[-(1 << 28)] = 1; }")
+    with standin.as_the_card(print="from the driver\n"):
+        assert device.run(idle()).where == "GPU, stand-in for a card"
+        assert capsys.readouterr().out == "from the driver\n"
+        with pytest.raises(CompileError, match="cell, line 2"):
+            device.compile_kernel(Kernel("__global__ void k() {\nnope; }", "cell"))
+        with pytest.raises(Crash, match="ILLEGAL_ADDRESS: it touched memory outside its buffers"):
+            device.run(Launch(stray, 1, 1, [Buffer("float32", 8)]))
+        assert device.run(idle()).whole_grid  # in the old process the fault would stay
+
+
+def test_what_only_clang_compiles_runs_on_the_cpu_and_says_so():
+    namespace = {}
+    text = "#include <torch/extension.h>\n__global__ void k(at::Half* p) { *p = float(*p) * 2; }"
+    with standin.as_the_card():
+        magics.kernel(namespace, "twice", text)
+        launch = Launch(namespace["twice"], 1, 1, [Buffer("float16", 1, fill=3)])
+        result = device.run(launch)
+        with pytest.raises(CompileError):
+            device.run(launch, "cuda")
+    assert result.outputs[0].tolist() == [6]
+    assert result.where.startswith("CPU, whole grid, since NVRTC refused the kernel (twice, line ")
+
+
+def test_a_cell_that_needs_a_card_names_it():
+    with standin.as_the_card():
+        result = magics.isolated({}, "--needs cuda", "print(1)")
+    assert result.where.startswith("GPU, stand-in for a card, with torch 2.")
+
+
+def test_a_timing_has_real_memory_and_a_warm_up(execute):
+    done = execute(idle(Buffer("float32", 2**24, watch=[0])), fold=False, milliseconds=250)
+    assert done.peak_bytes == 64 * MIB and not done.calls("cuMemMap")
+    assert len(done.calls("cuLaunchKernel")) == 2 and done.result.seconds == 0.25
 
 
 def test_the_whole_grid_is_launched_with_the_arguments_bits(execute):
@@ -204,7 +227,7 @@ def test_watched_elements_come_back_as_on_the_cpu(execute, buffer, fold):
 @pytest.mark.parametrize(("n", "most_bytes", "most_mappings"), [(100_000, 256, 1000), (500_000, 512, 5000)])
 def test_a_huge_matrix_is_folded(execute, n, most_bytes, most_mappings):
     buffer = matrix(n)
-    done = execute(Launch(IDLE, cdiv(n * n, 256), 128, [buffer, n]))
+    done = execute(Launch(IDLE, cdiv(n * n, 256), 128, [buffer, n], blocks=[0]))
     np.testing.assert_array_equal(done.result.outputs[0], buffer.fill)
     assert done.peak_bytes < most_bytes * MIB
     assert len(done.calls("cuMemcpyHtoD")) == len(done.calls("cuMemcpyDtoH")) < 120
@@ -305,9 +328,12 @@ def misuse_driver():
 
     from workbook.engine.cuda.memory import _on_the_card
 
-    cuda.card_name()
+    jobs.card_name()
     _, handle = driver.cuMemCreate(4 * MIB, _on_the_card(), 0)
     start = int(driver.cuMemAddressReserve(8 * MIB, 0, 0, 0)[1])
+    access = driver.CUmemAccessDesc()
+    access.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
     statuses = [
         driver.cuMemMap(start, 2 * MIB, 0, handle, 0),  # part of a handle
         driver.cuMemMap(start, 4 * MIB, 2 * MIB, handle, 0),  # an offset
@@ -315,6 +341,10 @@ def misuse_driver():
         driver.cuMemMap(start, 4 * MIB, 0, handle, 0),
         driver.cuMemsetD8(start, 0, 1),  # no access yet
         driver.cuMemUnmap(start, 2 * MIB),  # part of a mapping
+        driver.cuMemSetAccess(start, 4 * MIB, [access], 1),
+        driver.cuMemsetD8(start, 0, 1),
+        driver.cuMemUnmap(start, 4 * MIB),  # the memset may still be queued
+        driver.cuCtxSynchronize(),
         driver.cuMemUnmap(start, 4 * MIB),
         driver.cuMemRelease(handle),
         driver.cuMemAddressFree(start, 8 * MIB),
@@ -322,6 +352,6 @@ def misuse_driver():
     return [int(status) for (status,) in statuses]
 
 
-def test_the_stand_in_enforces_the_drivers_rules(worker):
-    standin.install(worker)
-    assert worker.call(misuse_driver) == [1, 1, 1, 0, 1, 1, 0, 0, 0]
+def test_the_stand_in_enforces_the_drivers_rules():
+    with standin.as_the_card() as worker:
+        assert worker.call(misuse_driver) == [1, 1, 1, 0, 1, 1, 0, 0, 1, 0, 0, 0, 0]

@@ -2,16 +2,15 @@
 
 import os
 import re
-from pathlib import Path
 
 import pytest
 
-pytest.importorskip("cuda.core", reason="NVIDIA's packages exist only on Linux")
+pytest.importorskip("cuda.bindings", reason="NVIDIA's packages exist only on Linux")
 
 from workbook.code import Kernel
 from workbook.engine import signature
 from workbook.engine.cpu import compiler
-from workbook.engine.cuda import nvrtc
+from workbook.engine.cuda import nvrtc, wheels
 from workbook.errors import CompileError, WorkbookError
 
 ARCH = "sm_75"
@@ -56,7 +55,18 @@ def test_halves_come_from_the_wheel():
         #include <cuda_bf16.h>
         __global__ void k(half* a, const __nv_bfloat16* b, __half c) { *a = c + half(float(*b)); }"""
     assert parameters(text) == ["float16*", "bfloat16*", "float16"]
-    assert Path(nvrtc.cuda_headers()).parts[-3:] == ("nvidia", "cu13", "include")
+
+
+@pytest.mark.parametrize(
+    ("header", "body"),
+    [
+        ("cooperative_groups.h", "*p = cooperative_groups::this_thread_block().thread_rank();"),
+        ("cuda/std/limits", "*p = cuda::std::numeric_limits<int>::max();"),
+        ("cub/warp/warp_reduce.cuh", "__shared__ cub::WarpReduce<int>::TempStorage t; *p = sizeof t;"),
+    ],
+)
+def test_nvidias_device_libraries_compile(header, body):
+    assert parameters(f"#include <{header}>\n__global__ void k(int* p) {{ {body} }}") == ["int32*"]
 
 
 def test_the_preludes_limits_have_the_values_and_types_of_the_cpu():
@@ -136,14 +146,11 @@ def test_compiled_code_is_cached_for_each_architecture(tmp_path, monkeypatch):
     first = nvrtc.compile_kernel(kernel, None, "sm_75")
     assert nvrtc.compile_kernel(kernel, None, "sm_120").cubin != first.cubin
     nvrtc._build.cache_clear()
-    monkeypatch.setattr(nvrtc, "Program", None)
+    monkeypatch.setattr(nvrtc, "_run_nvrtc", None)
     assert nvrtc.compile_kernel(kernel, None, "sm_75") == first
 
 
 def test_a_missing_compiler_is_named(monkeypatch):
-    def not_found():
-        raise nvrtc.pathfinder.DynamicLibNotFoundError("libnvrtc.so.13")
-
-    monkeypatch.setattr(nvrtc.nvrtc, "nvrtcVersion", not_found)
-    with pytest.raises(WorkbookError, match="pip install nvidia-cuda-nvrtc"):
-        nvrtc.arch_for(7, 5)
+    monkeypatch.setattr(wheels, "COMPILERS", dict.fromkeys([12, 13], "absent.so"))
+    with pytest.raises(WorkbookError, match=r"NVRTC compiler of CUDA 1. is not installed .*pip install"):
+        wheels.compiler()

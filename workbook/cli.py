@@ -38,7 +38,11 @@ def main(arguments: list[str] | None = None) -> int:
         message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
         if "--json" in arguments:
             kind = "unusable" if is_unusable else "unfinished"
-            print(json.dumps({"first_bad_n": None, "line": None, "kind": kind, "message": message}))
+            print(
+                json.dumps(
+                    {"first_bad_n": None, "file": None, "line": None, "kind": kind, "message": message}
+                )
+            )
         print(f"workbook: {message}", file=sys.stderr)
         return UNUSABLE if is_unusable else UNFINISHED
     except KeyboardInterrupt:

@@ -1,5 +1,6 @@
 """What a cell may need that a machine may lack. A cell that needs `tvm` has the tag `needs-tvm`."""
 
+import importlib.metadata
 import importlib.util
 import os
 import platform
@@ -11,10 +12,12 @@ from workbook.errors import InputError, WorkbookError
 SKIPPED = "Skipped: this cell needs"
 NEEDS = {
     "cuda": "an NVIDIA GPU",
+    "cuda-headers": 'NVIDIA\'s library headers (in a clone: pip install ".[cuda-headers]")',
     "mac": "a Mac with Apple silicon",
     "triton": "the triton package",
     "tvm": "the apache-tvm package",
 }
+HEADER_WHEELS = ("clang-tidy", "nvidia-cublas", "nvidia-cusolver", "nvidia-cusparse")
 
 
 def missing(need: str) -> str | None:
@@ -38,6 +41,8 @@ def _is_present(need: str) -> bool:
         return sys.platform == "darwin" and platform.machine() == "arm64"
     if need in ("triton", "tvm"):
         return importlib.util.find_spec(need) is not None
+    if need == "cuda-headers":
+        return all(any(importlib.metadata.distributions(name=name)) for name in HEADER_WHEELS)
     from workbook.engine import device  # slow to import, and pytest loads this module everywhere
 
     return device.current().kind == "cuda"

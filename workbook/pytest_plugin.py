@@ -1,23 +1,31 @@
-"""Rules for running the notebooks under `pytest --nbval`, wherever they were copied to."""
+"""Rules for running our notebooks under `pytest --nbval`, wherever they were copied to.
 
+pytest loads this for every project in the environment, so it leaves all other notebooks alone.
+"""
+
+import re
 from typing import Any
 
 import pytest
 
 from workbook.needs import SKIPPED, missing_for
 
-
-def pytest_collectstart(collector: Any) -> None:
-    # The plain text is the verdict. The HTML beside it also says where the code ran, which may differ.
-    if hasattr(collector, "skip_compare"):
-        collector.skip_compare += ("text/html",)
+IMPORTS_WORKBOOK = re.compile(r"^\s*(from|%load_ext|import|import .*,) +workbook\b", re.M)
 
 
-def pytest_runtest_setup(item: pytest.Item) -> None:
+def pytest_runtest_setup(item: Any) -> None:
     cell = getattr(item, "cell", None)
-    if cell is None:
+    if cell is None or not _is_ours(getattr(item.parent, "nb", {})):
         return
+    # The plain text is the verdict. The HTML beside it also says where the code ran, which may differ.
+    if "text/html" not in item.parent.skip_compare:
+        item.parent.skip_compare += ("text/html",)
     if reason := missing_for(cell.metadata.get("tags", [])):
         pytest.skip(reason)
     if any(output.get("data", {}).get("text/plain", "").startswith(SKIPPED) for output in cell.outputs):
         pytest.skip("This cell was skipped when it was saved, so there is nothing to compare it with.")
+
+
+def _is_ours(notebook: Any) -> bool:
+    code = [cell.source for cell in notebook.get("cells", []) if cell.cell_type == "code"]
+    return any(map(IMPORTS_WORKBOOK.search, code))

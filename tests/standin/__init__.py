@@ -1,8 +1,10 @@
 """Run the CUDA back end, with NVIDIA's real bindings, over the stand-in driver in driver.c.
 
-The stand-in runs no kernel. It tells which calls were made and what memory they asked for, and nothing else.
+The stand-in checks the calls, and executes the PTX that NVRTC made. It is no card: it says nothing of
+NVIDIA's assembler, their driver, races or speed.
 """
 
+import contextlib
 import ctypes
 import functools
 import json
@@ -12,12 +14,17 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
+from tests.standin import execution
+from workbook.engine import device
 from workbook.engine.cpu import compiler
-from workbook.engine.cuda import jobs as cuda
+from workbook.engine.cuda import jobs, wheels
 from workbook.engine.worker import child
 from workbook.engine.worker.parent import Worker
 from workbook.errors import WorkbookError
+
+PATIENCE = {"cpu_seconds": 170}  # a whole grid takes far longer here than on a card
 
 
 @dataclass
@@ -38,7 +45,7 @@ def device_bytes(launch, fold=True):
     """The most device memory that this launch holds at once, counted by the stand-in."""
     worker = Worker(keep_warm=False)
     try:
-        done = record(worker, cuda.execute, launch, fold, memory=2**43)
+        done = record(worker, jobs.execute, launch, not fold, memory=2**43)
     finally:
         worker.stop()
     if done.error:
@@ -54,23 +61,43 @@ def record(worker, job, *args, **settings):
     return done
 
 
-def install(worker, **settings):
-    """Make the stand-in this worker's driver, with these settings, until the worker is replaced."""
-    worker.call(_configure, library(), settings)
+class StandInWorker(Worker):
+    """A worker whose driver is the stand-in, even after a crash has replaced its process."""
+
+    def __init__(self, **settings):
+        super().__init__(keep_warm=False)
+        self.settings = settings
+        self.launches = 0
+
+    def call(self, job, *args, **limits):
+        result = super().call(_configured, library(), self.settings, job, *args, **limits | PATIENCE)
+        self.launches += job is jobs.execute
+        return result
+
+
+@contextlib.contextmanager
+def as_the_card(**settings):
+    """Within this block the package finds the stand-in where it looks for a card."""
+    worker = StandInWorker(**settings)
+    with mock.patch.object(device, "gpu_worker", worker), mock.patch.dict(os.environ, WORKBOOK_DEVICE=""):
+        device._choose.cache_clear()
+        try:
+            yield worker
+        finally:
+            device._choose.cache_clear()
+            worker.stop()
 
 
 @functools.cache
 def library():
-    from cuda import pathfinder
-
-    headers = pathfinder.find_nvidia_header_directory("cudart")
+    headers = wheels.header_folders()[0]
     text = Path(__file__).with_name("driver.c").read_text()
     with tempfile.TemporaryDirectory() as work:
         Path(work, "driver.o").write_bytes(
             compiler.clang(text, ["-xc", "-std=gnu17", "-c", f"-iquote{headers}"])
         )
         # Once a library of this name is loaded, all who ask for the driver get it, even beside a real one.
-        link = ["ld.lld", "-shared", "-soname", cuda.DRIVER_LIBRARY, "driver.o", "-o", "driver.so"]
+        link = ["ld.lld", "-shared", "-soname", jobs.DRIVER_LIBRARY, "driver.o", "-o", "driver.so"]
         subprocess.run([compiler.ZIG / "zig", *link], cwd=work, check=True)
         return Path(work, "driver.so").read_bytes()
 
@@ -81,6 +108,12 @@ def _configure(binary, settings):
     settings = {"after": 0, **settings}
     os.environ.update({f"STANDIN_{name.upper()}": str(value) for name, value in settings.items()})
     child.load(binary)
+    execution.attach(binary)
+
+
+def _configured(binary, settings, job, *args):
+    _configure(binary, settings)
+    return job(*args)
 
 
 def _record(binary, job, args, settings):

@@ -1,5 +1,5 @@
 // A stand-in for NVIDIA's libcuda.so.1. It keeps memory, enforces the rules that cuda.h documents, and logs
-// each call as a line of JSON. It runs no kernel, so it can test calls but never a verdict.
+// each call as a line of JSON. A launch goes to `standin_run`, which executes the kernel's PTX. It is no card.
 // Environment variables that start with STANDIN_ choose the card and inject errors.
 #define _GNU_SOURCE
 #include "cuda.h"  // NVIDIA's own, not the CPU back end's
@@ -15,15 +15,18 @@
 
 typedef struct { char* bytes; size_t size; int references, released, cleared; } Memory;
 typedef struct { CUdeviceptr start; size_t size; Memory* memory; int accessible; } Range;
-typedef struct { int count, sizes[64], dynamic_limit; } Function;
+typedef struct { int count, sizes[64], dynamic_limit; const void* cubin; } Function;
+typedef struct { CUdeviceptr start; size_t size; char* bytes; } Mapping;  // as in machine.h
 
 EXPORT int standin_log = -1;
+EXPORT int (*standin_run)(const void* cubin, const unsigned* geometry, const unsigned long* args, Mapping*, long);
 EXPORT long standin_bytes, standin_peak, standin_objects;  // objects: all that must be given back
 
 static Range reservations[MOST], mappings[MOST];
-static int reservation_count, mapping_count, initialised, has_context, busy;
+static int reservation_count, mapping_count, initialised, has_context;
+static int busy, launched;  // since the last wait: anything was queued; a kernel was
 static CUdeviceptr next_address = 1ul << 40;
-static CUresult fault;
+static CUresult fault, pending_fault;
 
 static long setting(const char* name, long otherwise) { return getenv(name) ? atol(getenv(name)) : otherwise; }
 
@@ -62,7 +65,7 @@ CUresult cuInit(unsigned flags) { INJECT(); RULE(flags == 0); return initialised
 CUresult cuDeviceGet(CUdevice* device, int number) { RULE(initialised && number == 0); return *device = 0, 0; }
 CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
     memset(name, '?', size);  // what follows the terminator is not defined
-    return snprintf(name, size, "stand-in that runs no kernel"), 0;
+    return snprintf(name, size, "stand-in for a card"), 0;
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
     switch (which) {
@@ -80,9 +83,9 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 CUresult cuCtxSetCurrent(CUcontext context) { return has_context = context == (CUcontext)&has_context, 0; }
 CUresult cuCtxSynchronize(void) {
     ENTER(); LOG("");
-    if (busy && getenv("STANDIN_PRINT")) printf("%s", getenv("STANDIN_PRINT"));
-    if (busy) fault = setting("STANDIN_FAULT", 0);
-    busy = 0;
+    if (launched && getenv("STANDIN_PRINT")) printf("%s", getenv("STANDIN_PRINT"));
+    fault = pending_fault;
+    busy = launched = 0;
     return fault;
 }
 
@@ -201,6 +204,7 @@ CUresult cuMemFree(CUdeviceptr start) {
 CUresult cuMemsetD8(CUdeviceptr start, unsigned char value, size_t size) {
     ENTER(); RULE(bytes_at(start, size));
     Memory* memory = holding(mappings, mapping_count, start)->memory;
+    busy = 1;  // a memset returns before it is done
     if (value == 0 && size == memory->size) {  // fresh pages, so that even 40 GB of zeros cost nothing
         mmap(memory->bytes, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE | MAP_FIXED, -1, 0);
         return memory->cleared = 1, 0;
@@ -222,8 +226,8 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void* cubin, CUjit_option* 
                            CUlibraryOption* d, void** e, unsigned f) {
     INJECT(); RULE(memcmp(cubin, ELFMAG, SELFMAG) == 0);
     const Elf64_Ehdr* elf = cubin;
-    RULE((elf->e_flags >> 8 & 255) / 10 == setting("STANDIN_CAPABILITY", 75) / 10);
-    RULE((elf->e_flags >> 8 & 255) <= setting("STANDIN_CAPABILITY", 75));
+    int arch = (elf->e_ident[EI_ABIVERSION] < 8 ? elf->e_flags : elf->e_flags >> 8) & 255;
+    RULE(arch / 10 == setting("STANDIN_CAPABILITY", 75) / 10); RULE(arch <= setting("STANDIN_CAPABILITY", 75));
     size_t size = elf->e_shoff + elf->e_shnum * sizeof(Elf64_Shdr);
     return *library = memcpy(malloc(size), cubin, size), 0;
 }
@@ -239,6 +243,7 @@ CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* nam
         const char* title = (char*)cubin + sections[elf->e_shstrndx].sh_offset + section->sh_name;
         if (strncmp(title, ".nv.info.", 9) || strcmp(title + 9, name)) continue;
         Function* function = calloc(1, sizeof *function);
+        function->cubin = cubin;
         function->dynamic_limit = (48 << 10) - setting("STANDIN_STATIC_SHARED", 0);
         const unsigned char *at = cubin + section->sh_offset, *end = at + section->sh_size;
         for (; at < end; at += 4 + (at[0] == 4 ? *(uint16_t*)(at + 2) : 0))
@@ -265,21 +270,29 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int
     RULE(value + setting("STANDIN_STATIC_SHARED", 0) <= 64 << 10);
     return ((Function*)function)->dynamic_limit = value, 0;
 }
+static int by_start(const void* a, const void* b) { return ((Mapping*)a)->start < ((Mapping*)b)->start ? -1 : 1; }
 CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                         unsigned shared, CUstream stream, void** args, void** extra) {
     Function* function = (Function*)f;
     ENTER(); RULE(!stream && !extra); RULE(args || !function->count); RULE(shared <= function->dynamic_limit);
-    RULE(gx && gx < 1u << 31 && gy && gy < 65536 && gz && gz < 65536); RULE(bx * by * bz - 1 < 1024);
+    if (!(gx && gx < 1u << 31 && gy && gy < 65536 && gz && gz < 65536) || bx * by * bz - 1 >= 1024 || bz > 64)
+        return LOG(", \"refused\": true"), CUDA_ERROR_INVALID_VALUE;
     // New memory holds anything until it is cleared.
     for (int i = 0; i < mapping_count; ++i) RULE(mappings[i].accessible && mappings[i].memory->cleared);
     char listed[64 * 24] = "", *end = listed;
+    unsigned long bits[64] = {0};
     for (int i = 0; i < function->count; ++i) {
-        unsigned long bits = 0;
-        memcpy(&bits, args[i], function->sizes[i]);
-        end += sprintf(end, "%s%lu", i ? ", " : "", bits);
+        memcpy(&bits[i], args[i], function->sizes[i]);
+        end += sprintf(end, "%s%lu", i ? ", " : "", bits[i]);
     }
     LOG(", \"grid\": [%u, %u, %u], \"block\": [%u, %u, %u], \"shared\": %u, \"args\": [%s]", gx, gy, gz, bx, by, bz, shared, listed);
-    return busy = 1, 0;
+    static Mapping sorted[MOST];
+    for (int i = 0; i < mapping_count; ++i)
+        sorted[i] = (Mapping){mappings[i].start, mappings[i].size, mappings[i].memory->bytes};
+    qsort(sorted, mapping_count, sizeof *sorted, by_start);
+    const unsigned geometry[] = {gx, gy, gz, bx, by, bz, shared};
+    if (!pending_fault) pending_fault = standin_run(function->cubin, geometry, bits, sorted, mapping_count);
+    return busy = launched = 1, 0;
 }
 
 // ---- Events. The launches between two of them take STANDIN_MILLISECONDS.
@@ -290,7 +303,7 @@ CUresult cuEventCreate(CUevent* event, unsigned flags) {
 }
 CUresult cuEventRecord(CUevent event, CUstream stream) {
     ENTER(); RULE(!stream);
-    return *(long*)event = 1 + busy * setting("STANDIN_MILLISECONDS", 0), LOG(""), 0;
+    return *(long*)event = 1 + launched * setting("STANDIN_MILLISECONDS", 1), LOG(""), 0;
 }
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
     ENTER(); RULE(*(long*)start && *(long*)end); RULE(!busy);
@@ -298,7 +311,7 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
 }
 CUresult cuEventDestroy(CUevent event) { ENTER(); return free(event), --standin_objects, 0; }
 
-// ---- The bindings ask for every function by name, and cuda.core wants even those it will not call.
+// ---- The bindings ask for every function by name, even those that they will not call.
 
 static CUresult any_other_function(void) { return LOG(", \"broken\": \"not in the stand-in\""), CUDA_ERROR_NOT_SUPPORTED; }
 

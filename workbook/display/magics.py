@@ -16,7 +16,8 @@ from workbook.engine.isolated import run_isolated
 from workbook.errors import InputError
 
 Namespace = dict[str, Any]
-UPSTREAM = {"tvm": "apache-tvm", "mac": "torch"}  # the library that a cell with each need calls
+# The library that a cell with each need calls.
+UPSTREAM = {"tvm": "apache-tvm", "mac": "torch", "triton": "triton"}
 
 # TVM prints a backtrace as it dies, whose paths and addresses differ from run to run.
 TVM_FRAME = re.compile(r'^  File ".*", line \d+, in .*\n?', re.M)
@@ -37,13 +38,14 @@ def cpp(namespace: Namespace, line: str, cell: str) -> None:
 
 
 def isolated(namespace: Namespace, line: str, cell: str) -> Text:
-    """%%isolated [--needs cuda|mac|tvm]: run the cell in a child process, and show how that ended."""
-    options = re.fullmatch(r"\s*(?:--needs[\s=]+(\w+))?\s*(?:#.*)?", line)
+    """%%isolated [--needs NEED | --model "WHAT"]: run the cell in a child process, and show how it ends."""
+    options = re.fullmatch(r"""\s*(?:--needs[\s=]+([\w-]+)|--model[\s=]+"(.+?)")?\s*(?:#.*)?""", line)
     if not options:
-        raise InputError(f"%%isolated takes only --needs and one of {', '.join(needs.NEEDS)}.")
-    if options[1] and (reason := needs.missing(options[1])):
+        raise InputError(f'%%isolated takes --model "what", or --needs and one of {", ".join(needs.NEEDS)}.')
+    need, model = options.groups()
+    if need and (reason := needs.missing(need)):
         return show(reason)
-    is_tvm = options[1] == "tvm"
+    is_tvm = need == "tvm"
     # TVM loads torch whenever it can, which doubles the cell's time and memory.
     hidden = ("torch",) if is_tvm and "torch" not in cell else ()
     outcome = run_isolated(_numbered_as_shown(cell), namespace, hidden)
@@ -52,7 +54,7 @@ def isolated(namespace: Namespace, line: str, cell: str) -> Text:
     if outcome.crash:
         lines.append(f"✗ {outcome.crash.reason}")
     ending = "died" if outcome.crash else "raised an exception" if outcome.raised else "ended normally"
-    where = f"upstream, {_release(UPSTREAM[options[1]])}" if options[1] in UPSTREAM else "CPU"
+    where = f"model of {model}" if model else _place(need, cell, namespace)
     return show("\n".join(lines) or "(no output)", f"{where}, in a child process that {ending}")
 
 
@@ -65,6 +67,15 @@ def register(shell: Any) -> None:
     for name, magic in MAGICS.items():
         bound = functools.update_wrapper(functools.partial(magic, shell.user_ns), magic)
         shell.register_magic_function(bound, "cell", name)
+
+
+def _place(need: str | None, cell: str, namespace: Namespace) -> str:
+    if need == "cuda":
+        return f"GPU, {device.current().name}, with {_release('torch')}"
+    if need in UPSTREAM:
+        return f"upstream, {_release(UPSTREAM[need])}"
+    calls_cpp = any(isinstance(namespace.get(name), host.HostCode) for name in re.findall(r"\w+", cell))
+    return "this notebook's own C++" if calls_cpp else "CPU"
 
 
 def _release(package: str) -> str:

@@ -5,14 +5,14 @@ import functools
 import os
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from workbook.code import Kernel
 from workbook.engine.cpu.backend import Cpu
 from workbook.engine.cuda.backend import Cuda
 from workbook.engine.worker.parent import Progress, Worker
-from workbook.errors import InputError, WorkbookError
+from workbook.errors import CompileError, InputError, WorkbookError
 from workbook.launch import Launch, Run
 
 BUFFER_BYTES_LIMIT = 2**43
@@ -28,6 +28,9 @@ class Backend(Protocol):
 
     def run(self, launch: Launch, progress: Progress | None = None) -> Run:
         """`progress` is called often, and may raise to stop the run."""
+
+    def time(self, launch: Launch) -> Run:
+        """Run the whole grid on real memory, twice: once to warm up, and once to be timed."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,11 @@ def _choose(wanted: str) -> Device:
 
 
 def compile_kernel(kernel: Kernel) -> None:
-    """Raise CompileError now if this source will not compile on the current device."""
-    current().backend.check_syntax(kernel)
+    """Raise CompileError now if this source will run nowhere. NVRTC lacks some of what the CPU has."""
+    if current().kind == "cuda":
+        with contextlib.suppress(CompileError):
+            return current().backend.check_syntax(kernel)
+    Cpu(cpu_worker).check_syntax(kernel)
 
 
 @contextlib.contextmanager
@@ -79,10 +85,29 @@ def running_with(runner: Callable[[Launch], Run] | None) -> Iterator[None]:
 
 def run(launch: Launch, device: str | None = None) -> Run:
     """Run a launch on this machine's device, or on `device` ("cpu" or "cuda"), and read back its buffers."""
-    if device is None and (runner := _runner.get()):
-        return runner(launch)
+    if device is None:
+        return (_runner.get() or run_here)(launch)
     _refuse_impossible(launch)
-    return (current() if device is None else _choose(device)).backend.run(launch)
+    return _choose(device).backend.run(launch)
+
+
+def run_here(launch: Launch, progress: Progress | None = None) -> Run:
+    """Run on this machine's device. A kernel that only the CPU's compiler accepts runs there, and says so."""
+    _refuse_impossible(launch)
+    if current().kind == "cpu":
+        return run_on_cpu(launch, progress=progress)
+    try:
+        return current().backend.run(launch, progress)
+    except CompileError as refusal:
+        result = run_on_cpu(launch, progress=progress)
+        reason = str(refusal).splitlines()[0]
+        return replace(result, where=f"{result.where}, since NVRTC refused the kernel ({reason})")
+
+
+def time_launch(launch: Launch) -> Run:
+    """Only the result's `seconds` and `where` mean much, since the kernel runs twice."""
+    _refuse_impossible(launch)
+    return current().backend.time(launch)
 
 
 def run_on_cpu(launch: Launch, worker: Worker = cpu_worker, progress: Progress | None = None) -> Run:

@@ -22,8 +22,14 @@ class Cuda:
         self.worker.call(jobs.check_syntax, kernel, cpu_seconds=SECONDS_LIMIT, memory_bytes=None)
 
     def run(self, launch: Launch, progress: Progress | None = None) -> Run:
+        return self._execute(launch, False, progress)
+
+    def time(self, launch: Launch) -> Run:
+        return self._execute(launch, True, None)
+
+    def _execute(self, launch: Launch, for_timing: bool, progress: Progress | None) -> Run:
         result = self.worker.call(
-            jobs.execute, launch, progress=progress, cpu_seconds=SECONDS_LIMIT, memory_bytes=None
+            jobs.execute, launch, for_timing, progress=progress, cpu_seconds=SECONDS_LIMIT, memory_bytes=None
         )
         sys.stdout.write(self.worker.output)
         return result

@@ -25,6 +25,7 @@ def allocate(cleanup: ExitStack, buffer: Buffer, watched: np.ndarray, fold: bool
         size = max(buffer.nbytes, 1)
         address = call(driver.cuMemAlloc, size)
         on_exit(cleanup, driver.cuMemFree, address)
+        _wait_before_freeing(cleanup)
         call(driver.cuMemsetD8, address, 0, size)
         return int(address)
     minimum = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
@@ -116,8 +117,14 @@ def _map(cleanup: ExitStack, base: int, stretches: list[folding.Stretch]) -> Non
     access.location.id = properties.location.id
     access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
     call(driver.cuMemSetAccess, base, sum(part.size for part in stretches), [access], 1)
+    _wait_before_freeing(cleanup)
     for part in fresh:
         call(driver.cuMemsetD8, base + part.start, 0, part.size)
+
+
+def _wait_before_freeing(cleanup: ExitStack) -> None:
+    """A memset or a kernel may still be queued, and unmapping does not wait for it."""
+    on_exit(cleanup, driver.cuCtxSynchronize)
 
 
 def _on_the_card() -> driver.CUmemAllocationProp:

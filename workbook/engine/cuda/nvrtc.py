@@ -1,18 +1,19 @@
 """NVRTC, NVIDIA's run-time compiler. It needs no driver and no card, only the name of an architecture."""
 
+import ctypes
 import functools
 import re
-import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from cuda import pathfinder
 from cuda.bindings import nvrtc
-from cuda.core import NVRTCError, Program, ProgramOptions
 
 from workbook import source
 from workbook.code import Kernel
 from workbook.engine import cache, unit
+from workbook.engine.cuda import wheels
 from workbook.errors import CompileError, WorkbookError
 
 INCLUDE = Path(__file__).parent / "include"
@@ -21,12 +22,15 @@ PRELUDE = "wb_prelude.h"
 EMPTY_HEADERS = """assert.h cassert cfloat climits cmath cstddef cstdint cstdio cstdlib cstring cuda.h
     cuda_profiler_api.h cuda_runtime.h cuda_runtime_api.h device_functions.h device_launch_parameters.h
     float.h limits.h math.h math_functions.h stddef.h stdint.h stdio.h stdlib.h string.h"""
+# These make a cell mean the same as on the CPU.
+OPTIONS = ["--std=c++20", "--fmad=false", "--device-as-default-execution-space", "--device-int128", "-w"]
 
 
 @dataclass(frozen=True)
 class Compiled:
     cubin: bytes  # signature.read finds the parameters' types in it
     symbol: str  # the kernel's mangled name
+    ptx: str  # the assembly that the cubin was made from
 
 
 def compile_kernel(kernel: Kernel, name: str | None, arch: str) -> Compiled:
@@ -42,76 +46,87 @@ def check_syntax(kernel: Kernel, arch: str) -> None:
 def arch_for(major: int, minor: int) -> str:
     """What to compile for. A card also runs code made for an earlier one of its generation."""
     version = _version()
-    cuda_headers()
     known = [arch for arch in nvrtc.nvrtcGetSupportedArchs()[1] if 10 * major <= arch <= 10 * major + minor]
     if not known:
-        raise WorkbookError(f"the installed NVRTC {version} lacks compute capability {major}.{minor}.")
+        advice = f" CUDA 12 has it (in a clone: {wheels.INSTALL[12]})." if 5 <= major <= 7 else ""
+        raise WorkbookError(
+            f"the installed NVRTC {version} lacks compute capability {major}.{minor}.{advice}"
+        )
     return f"sm_{max(known)}"
 
 
 @functools.cache
-def cuda_headers() -> str:
-    """The folder of cuda_fp16.h. The wheel's comes before a system toolkit's."""
-    if folder := pathfinder.find_nvidia_header_directory("cudart"):
-        return folder
-    raise WorkbookError("the CUDA headers are not installed (pip install nvidia-cuda-runtime).")
-
-
 def _version() -> str:
-    try:
-        _, major, minor = nvrtc.nvrtcVersion()
-    except RuntimeError:
-        raise WorkbookError("the NVRTC compiler is not installed (pip install nvidia-cuda-nvrtc).") from None
-    return f"{major}.{minor}"
+    compiler = wheels.compiler()
+    for library in (*compiler.parent.glob("libnvrtc-builtins.so.*"), compiler):
+        ctypes.CDLL(str(library))  # the bindings prefer what is loaded to any other NVRTC on this machine
+    return "{}.{}".format(*nvrtc.nvrtcVersion()[1:])
+
+
+def _folders() -> list[Path]:
+    return [INCLUDE, unit.COMMON_INCLUDE, *wheels.header_folders()]
 
 
 def _unit(kernel: Kernel, entry: str) -> str:
     text = source.device_code(kernel.source).encode(errors="replace").decode()
-    return unit.translation_unit(
-        [PRELUDE], text.replace("\0", " "), kernel.label, entry
-    )  # NVRTC would stop at a NUL
+    text = text.replace("\0", " ")  # NVRTC would stop at a NUL
+    return unit.translation_unit([PRELUDE], text, kernel.label, entry)
 
 
 @functools.lru_cache(maxsize=256)
 def _build(text: str, address: str, arch: str) -> Compiled:
-    def symbol_and_cubin(stubs: str) -> bytes:
-        options = ProgramOptions(
-            arch=arch,
-            std="c++20",
-            include_path=[str(INCLUDE), stubs, str(unit.COMMON_INCLUDE), cuda_headers()],
-            # These four make a cell mean the same as on the CPU.
-            fma=False,
-            device_as_default_execution_space=True,
-            device_int128=True,
-            disable_warnings=True,
-        )
+    def compile_anew() -> bytes:
         try:
-            built = Program(text, "c++", options).compile("cubin", [address] if address else [])
-        except NVRTCError as error:
-            raise CompileError(_tidy(str(error))) from None
-        return built.symbol_mapping.get(address, b"") + b"\0" + bytes(built.code)
+            return _run_nvrtc(f"#define WB_LONG long\n{text}", address, arch)
+        except CompileError as error:
+            if f"of {PRELUDE}" not in str(error):
+                raise
+        # Under NVRTC, NVIDIA's libraries declare int64_t for themselves, and not as Linux does.
+        return _run_nvrtc(f"#define WB_LONG long long\n{text}", address, arch)
 
-    def with_stubs() -> bytes:
-        with tempfile.TemporaryDirectory() as stubs:
-            unit.write_headers(Path(stubs), dict.fromkeys(EMPTY_HEADERS.split(), ""))
-            return symbol_and_cubin(stubs)
+    stored = cache.cached(f"{_fingerprint()} {arch} {text}", compile_anew)
+    symbol, ptx, cubin = stored.split(b"\0", 2)
+    return Compiled(cubin, symbol.decode(), ptx.decode(errors="replace"))
 
-    symbol, cubin = cache.cached(f"{_fingerprint()} {arch} {text}", with_stubs).split(b"\0", 1)
-    return Compiled(cubin, symbol.decode())
+
+def _run_nvrtc(text: str, address: str, arch: str) -> bytes:
+    """The kernel's symbol, the PTX and the cubin, with a NUL between them."""
+    empty = EMPTY_HEADERS.encode().split()
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"cell", len(empty), [b""] * len(empty), empty)
+
+    def read(get_size: Callable[..., Any], get_bytes: Callable[..., Any]) -> bytes:
+        result = bytearray(get_size(program)[1])
+        get_bytes(program, result)
+        return bytes(result)
+
+    try:
+        if address:
+            nvrtc.nvrtcAddNameExpression(program, address.encode())
+        options = [*OPTIONS, f"--gpu-architecture={arch}", *(f"-I{folder}" for folder in _folders())]
+        [status] = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            log = read(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0")
+            raise CompileError(_tidy(log.decode(errors="replace") or status.name))
+        symbol = nvrtc.nvrtcGetLoweredName(program, address.encode())[1] if address else b""
+        ptx = read(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).rstrip(b"\0")
+        return b"\0".join([symbol, ptx, read(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)])
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
 
 
 @functools.cache
 def _fingerprint() -> str:
     """Everything besides the source that decides what NVRTC makes."""
-    return f"NVRTC {_version()} {cuda_headers()} {unit.digest(Path(__file__).parent, unit.COMMON_INCLUDE)}"
+    ours = unit.digest(Path(__file__).parent, unit.COMMON_INCLUDE)
+    return f"NVRTC {_version()} {wheels.header_folders()} {ours}"
 
 
 def _tidy(error: str) -> str:
     """NVRTC's messages, in the form that compiler.py gives clang's."""
-    messages = re.split(r"^(?=\S)", error.split("compilation log:")[-1], flags=re.M)
+    messages = re.split(r"^(?=\S)", error, flags=re.M)
     noise = r"__nv_name_map|\d+ (catastrophic )?errors? |Compilation terminated|(/|<launch>).*: note"
     text = "".join(message for message in messages if not re.match(noise, message))
-    for folder in (INCLUDE, unit.COMMON_INCLUDE, cuda_headers()):
+    for folder in reversed(_folders()):
         text = text.replace(f"{folder}/", "")
     # One mistake in the name to launch causes several errors, of which the first says most.
     text = re.sub(r"^<launch>\(\d+\): (.*)(?s:.*)", r"in the name to launch: \1", text, flags=re.M)

@@ -2,18 +2,15 @@
 
 import functools
 from contextlib import ExitStack
-from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
-from cuda.core import CUDAError, ObjectCode
 
 from workbook import dtypes
 from workbook.engine import signature
-from workbook.engine.cuda import card as cuda_card
-from workbook.engine.cuda import memory as cuda_memory
-from workbook.engine.cuda import nvrtc
+from workbook.engine.cuda import memory, nvrtc
 from workbook.engine.cuda.calls import DriverError, call, on_exit
+from workbook.engine.cuda.card import Card
 from workbook.errors import Crash, InputError, WorkbookError
 from workbook.launch import Launch, Run
 
@@ -29,8 +26,9 @@ FAULTS = {
 }
 
 
-def execute(launch: Launch, fold: bool) -> Run:
-    card = cuda_card.first()
+def execute(launch: Launch, card: Card, for_timing: bool = False) -> Run:
+    """Run the whole grid. A timing has real memory, which no cache can hold, and one launch to warm up."""
+    fold = not for_timing
     compiled = nvrtc.compile_kernel(launch.kernel, launch.name, card.arch)
     parameters = signature.read(compiled.cubin)[1]
     signature.check_kinds(launch.name or launch.kernel.label, parameters, launch.args)
@@ -41,35 +39,40 @@ def execute(launch: Launch, fold: bool) -> Run:
             _fit_block(function, launch, card)
             addresses = {}
             for buffer, positions in watched.items():
-                addresses[buffer] = cuda_memory.allocate(cleanup, buffer, positions, fold)
-                on_exit(cleanup, driver.cuCtxSynchronize)  # after an error, work on it may still be queued
-                cuda_memory.write(addresses[buffer], positions, buffer.initial_values(positions))
+                addresses[buffer] = memory.allocate(cleanup, buffer, positions, fold)
+                memory.write(addresses[buffer], positions, buffer.initial_values(positions))
             rounds = signature.pack(launch, parameters, addresses.__getitem__)
+            if for_timing:
+                _timed(cleanup, function, launch, rounds)
             seconds = _timed(cleanup, function, launch, rounds)
             outputs = [
-                dtypes.decode(cuda_memory.read(addresses[b], at, dtypes.storage(b.dtype)), b.dtype)
+                dtypes.decode(memory.read(addresses[b], at, dtypes.storage(b.dtype)), b.dtype)
                 for b, at in watched.items()
             ]
-    except (DriverError, CUDAError) as error:
+    except DriverError as error:
         raise _explain(error, launch, fold) from None
     return Run(outputs, f"GPU, {card.name}", seconds, whole_grid=True)
 
 
-@functools.lru_cache(maxsize=64)
-def _load(compiled: nvrtc.Compiled) -> Any:
-    return ObjectCode.from_cubin(compiled.cubin).get_kernel(compiled.symbol)
+@functools.cache
+def _load(compiled: nvrtc.Compiled) -> driver.CUkernel:
+    library = call(driver.cuLibraryLoadData, compiled.cubin, [], [], 0, [], [], 0)
+    return call(driver.cuLibraryGetKernel, library, compiled.symbol.encode())
 
 
 def _function(compiled: nvrtc.Compiled, parameters: list[signature.Parameter]) -> driver.CUfunction:
     kernel = _load(compiled)
     # A launch checks nothing: it would read as many arguments, and as wide, as the driver expects.
-    expected, ours = [info.size for info in kernel.arguments_info], [p.size for p in parameters]
+    expected: list[int] = []
+    while (found := driver.cuKernelGetParamInfo(kernel, len(expected)))[0] == driver.CUresult.CUDA_SUCCESS:
+        expected.append(found[2])
+    ours = [parameter.size for parameter in parameters]
     if expected != ours:
         raise WorkbookError(f"The driver expects arguments of {expected} bytes, but these have {ours}.")
-    return call(driver.cuKernelGetFunction, kernel.handle)
+    return call(driver.cuKernelGetFunction, kernel)
 
 
-def _fit_block(function: driver.CUfunction, launch: Launch, card: cuda_card.Card) -> None:
+def _fit_block(function: driver.CUfunction, launch: Launch, card: Card) -> None:
     """Refuse a block that this kernel cannot have on this card, and claim its dynamic shared memory."""
     names = driver.CUfunction_attribute
     threads = call(driver.cuFuncGetAttribute, names.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function)
@@ -107,16 +110,16 @@ def _timed(cleanup: ExitStack, function: driver.CUfunction, launch: Launch, roun
     return call(driver.cuEventElapsedTime, *events) / 1000
 
 
-def _explain(error: Exception, launch: Launch, fold: bool) -> WorkbookError:
+def _explain(error: DriverError, launch: Launch, fold: bool) -> WorkbookError:
     try:
         call(driver.cuCtxSynchronize)
     except DriverError as fault:  # an error that stays has spoiled the context, and so the process
         meaning = f": {FAULTS[fault.status]}" if fault.status in FAULTS else ""
         return Crash(f"The kernel died of {fault.status}{meaning}.")
     size = f"{sum(buffer.nbytes for buffer in launch.buffers) / 1e9:.3g} GB"
-    if isinstance(error, DriverError) and error.function == "cuMemAddressReserve":
+    if error.function == "cuMemAddressReserve":
         return InputError(f"The GPU refused {size} of address space ({error}). Try a smaller size.")
-    if "CUDA_ERROR_OUT_OF_MEMORY" in str(error):
+    if error.status == "CUDA_ERROR_OUT_OF_MEMORY":
         need = "Each watched place costs about 2 MiB: watch fewer" if fold else f"Unfolded, this needs {size}"
         return InputError(f"The GPU ran out of memory. {need}. Other programs may be using it too.")
-    return WorkbookError(f"The NVIDIA driver refused this launch: {str(error).rstrip('.')}.")
+    return WorkbookError(f"The NVIDIA driver refused this launch: {error}.")

@@ -7,11 +7,13 @@
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long int64_t, intptr_t, intmax_t, ssize_t;
+typedef WB_LONG int64_t, intptr_t, intmax_t;  // nvrtc.py defines WB_LONG
+typedef long ssize_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t, ushort;
 typedef unsigned uint32_t, uint;
-typedef unsigned long uint64_t, uintptr_t, uintmax_t, ulong;
+typedef unsigned WB_LONG uint64_t, uintptr_t, uintmax_t;
+typedef unsigned long ulong;
 
 #define INT8_MIN (-128)
 #define INT8_MAX 127
