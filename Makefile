@@ -5,7 +5,7 @@ export JUPYTER_PREFER_ENV_PATH := 1
 # A saved slider becomes its picture, so that a reopened notebook shows it.
 KEEP_PICTURES := --FileContentsManager.pre_save_hook=workbook.display.saving.keep_pictures
 
-.PHONY: lab test test-colab gpu test-browser lint notebooks handout bench browser
+.PHONY: lab test test-colab gpu test-browser headers lint notebooks handout bench browser
 
 lab: .venv/installed
 	$(BIN)/python -m jupyterlab notebooks/00_start_here.ipynb $(KEEP_PICTURES) $(OPTIONS)
@@ -14,10 +14,10 @@ test: .venv/installed
 	$(BIN)/python -m pytest --nbval -n auto --maxprocesses 4 --dist loadfile tests notebooks $(OPTIONS)
 
 test-browser: browser
-	$(BIN)/python -m pytest -o addopts= tests/browser $(OPTIONS)
+	$(BIN)/python -m pytest tests/browser/test_*.py $(OPTIONS)
 
 test-colab: .venv/installed
-	$(BIN)/python tools/colab.py
+	$(BIN)/python -m pytest tests/colab/test_colab.py $(OPTIONS)
 
 gpu: .venv/installed
 	$(BIN)/python -m benchmarks.card gpu-report.md
@@ -35,6 +35,9 @@ handout: .venv/installed
 
 bench: browser
 	$(BIN)/python -m benchmarks $(ONLY)
+
+headers: .venv/installed
+	$(BIN)/python -m pip install -r requirements.txt --editable ".[cuda-headers]"
 
 # The system's Chromium if there is one, else Playwright's own.
 browser: .venv/installed-dev

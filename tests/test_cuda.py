@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+from benchmarks import card as card_report
 from tests import standin
 from workbook.code import Kernel
 from workbook.display import magics
@@ -355,3 +356,15 @@ def misuse_driver():
 def test_the_stand_in_enforces_the_drivers_rules():
     with standin.as_the_card() as worker:
         assert worker.call(misuse_driver) == [1, 1, 1, 0, 1, 1, 0, 0, 1, 0, 0, 0, 0]
+
+
+def test_the_report_names_the_card_and_what_failed(tmp_path, capsys):
+    steps = {"Good": "-c print(42)", "Bad": "-c 1/0", "Slow": "-c print('MISSED')"}
+    with standin.as_the_card(version=13010):
+        assert card_report.main(tmp_path / "report.md", steps) == 1
+    report = (tmp_path / "report.md").read_text()
+    assert report.startswith("# The workbook on the stand-in for a card") and "supports CUDA 13.1" in report
+    assert all(part in report for part in ("Good: passed", "42", "Bad: FAILED", "Slow: FAILED"))
+    with standin.as_the_card(vmm=0):
+        assert card_report.main(tmp_path / "none.md", steps) == 2
+    assert "no card to test" in capsys.readouterr().err and not (tmp_path / "none.md").exists()
