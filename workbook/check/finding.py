@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "shl": "<<", "div": "/", "rem": "%"}
 EXACT = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "shl": lambda a, b: a << (b % 64)}
+FLOATS_BY_DIGITS = {8: "bfloat16", 11: "half", 24: "float", 53: "double"}
 USES = {
     "address": "becomes an address",
     "comparison": "decides a comparison",
     "stored": "is stored in memory",
     "divisor": "is divided by",
+    "size_of_launch": "sizes a launch or a buffer",
     "overflow": "overflows",
 }
 
@@ -53,7 +55,7 @@ class Finding:
 def describe_origin(op: str, bits: int, a: int, b: int, got: int, is_signed: bool) -> tuple[str, str]:
     """The kind of fault, and a sentence with its operands."""
     if op == "to_float":
-        name = "float" if bits == 24 else "double"
+        name = FLOATS_BY_DIGITS[bits]
         return "float-index", f"{a} goes through a {name}, which holds every integer only up to 2**{bits}."
     if op == "sign" or (op == "narrow" and got < 0 <= a < 2**bits):
         return "narrowing", f"{a} does not fit a signed {bits}-bit integer, and becomes {got}."
