@@ -2,64 +2,84 @@
 
 import argparse
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Any
 
-from workbook.check.cuda import plan_subject
-from workbook.check.cuda.plan import Plan
-from workbook.code import Kernel
+from workbook.check import batch
+from workbook.check.request import Request
 from workbook.errors import InputError
-from workbook.sizes import parse_size
 
-FILE_BYTES_LIMIT = 2**20
-EXAMPLE = """example:
+EXAMPLES = """examples:
   workbook check softmax.cu --grid "cdiv(n, 4)" --block "32, 4" --args "float32[n*1000], n, 1000"
+  workbook check rows.cu -I include --call 'scale_rows(wb::buffer<float>(n * 4096), n, 4096);'
+  workbook check ops.cu --call 'scale(wb::tensor({n, 4096}, at::kHalf));'
+  workbook check softmax.py
+  workbook check checks.toml
 
+A launcher and a Python file are executed, so check only code that you would run.
 exit status: 0 nothing found, 1 a fault, 2 unusable input, 3 could not finish"""
 
 
 def add_to(commands: Any) -> None:
     check = commands.add_parser(
         "check",
-        help="find the first size n that breaks a CUDA kernel",
-        epilog=EXAMPLE,
+        help="find the first size n that breaks a CUDA or Triton kernel",
+        usage="%(prog)s FILE [options]",
+        epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    check.add_argument("file", metavar="FILE", help="CUDA source, up to 1 MiB")
-    check.add_argument(
-        "--kernel", metavar="NAME", help="a kernel or a template instance, if there is a choice"
-    )
-    check.add_argument("--grid", required=True, metavar="EXPRS", help="one to three expressions in n")
-    check.add_argument("--block", required=True, metavar="EXPRS", help="likewise")
-    check.add_argument(
-        "--args", required=True, help="scalars, and buffers such as float32[n] or int32[n]=arange"
-    )
-    check.add_argument(
-        "--shared", default="0", metavar="EXPR", help="bytes of dynamic shared memory, to check its bounds"
-    )
-    check.add_argument("--max-n", default="2**34", metavar="N", help="default: %(default)s")
-    check.add_argument("--json", action="store_true", help="print one JSON object")
     check.set_defaults(run=run)
+    add = check.add_argument
+    add("file", metavar="FILE", help="CUDA source, Python that calls Triton, or a .toml list of checks")
+    add("--max-n", metavar="N", help="the largest size to try; default: 2**34")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--github", action="store_true", help="also print annotations for GitHub Actions")
+    add("--jobs", type=int, metavar="COUNT", help="checks of a .toml to run at once; default: all cores")
+
+    add = check.add_argument_group("a kernel").add_argument
+    add("--kernel", metavar="NAME", help="a kernel or a template instance, if there is a choice")
+    add("--grid", metavar="EXPRS", help="one to three expressions in n")
+    add("--block", metavar="EXPRS", help="likewise")
+    add("--args", help="scalars, and buffers such as float32[n] or int32[n]=arange")
+    add("--shared", metavar="EXPR", help="bytes of dynamic shared memory, to check its bounds")
+
+    add = check.add_argument_group("a launcher, or a Triton call").add_argument
+    add(
+        "--call", metavar="CODE", help="C++ statements that use n; in Python, a function of n (default: call)"
+    )
+    add("--link", action="append", metavar="FILE", help="another source file that the launcher needs")
+    add("--max-gib", type=float, metavar="GIB", help="end the search where the buffers pass this")
+    add("--all", action="store_true", default=None, help="report the first fault of every kernel")
+
+    add = check.add_argument_group("compiling CUDA").add_argument
+    add("-I", dest="include", action="append", metavar="FOLDER", help="a folder of headers")
+    add("-D", dest="define", action="append", metavar="NAME[=VALUE]", help="define a macro")
+    add("-U", dest="undefine", action="append", metavar="NAME", help="undefine one")
+    add("--std", "-std", metavar="STANDARD", help="default: c++20")
+    add("-p", "--compile-commands", metavar="PATH", help="compile_commands.json, if not in a folder above")
 
 
 def run(options: argparse.Namespace) -> int:
+    given = {key: value for key in batch.KEYS if (value := getattr(options, key)) is not None}
     path = Path(options.file)
-    plan = Plan(read_kernel(path), options.kernel, options.grid, options.block, options.args, options.shared)
-    report = plan_subject.check(plan, parse_size(options.max_n), Path(os.path.abspath(path)).parent)
-    text = json.dumps(report.as_json()) if options.json else f"{path.name}: {report}"
+    if path.suffix != ".toml":
+        request = Request(**given)
+        results = [batch.Result(path.name, request, request.run())]
+        summary, text = results[0].as_json(), f"{path.name}: {results[0].outcome}"
+    else:
+        if misplaced := sorted(given.keys() - {"file"}):
+            raise InputError(f"With {path.name}, set {', '.join(misplaced)} in that file.")
+        if options.jobs is not None and options.jobs < 1:
+            raise InputError(f"--jobs must be 1 or more, not {options.jobs}.")
+        results = batch.run(batch.read(path), options.jobs)
+        summary, text = {result.name: result.as_json() for result in results}, batch.table(results)
+    _show(json.dumps(summary) if options.json else text)
+    for result in results:
+        if options.github and result.exit_code:
+            print(batch.annotation(result), file=sys.stderr if options.json else sys.stdout)
+    return batch.exit_code(results)
+
+
+def _show(text: str) -> None:
     print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
-    return report.exit_code
-
-
-def read_kernel(path: Path) -> Kernel:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(FILE_BYTES_LIMIT + 1)
-    if len(text.encode()) > FILE_BYTES_LIMIT:
-        raise InputError(
-            f"{path} is over the limit of 1 MiB. Copy the kernel and its helpers to a smaller file."
-        )
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
-    return Kernel(text, path.name)

@@ -1,18 +1,27 @@
 """One function of IR while it is rewritten: what is known about it, and the lines written so far."""
 
 import re
-from collections.abc import Set
 from dataclasses import dataclass, field
 
 from workbook.check.cuda import ir
+from workbook.check.cuda.dataflow import Flow
 from workbook.check.cuda.hooks import PLAIN, QUIET
+from workbook.check.cuda.sources import Sources
 
 BITS = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}
 FLOAT_DIGITS = {"float": 24, "double": 53}
 SIZES = {"float": 4, "double": 8, "ptr": 8} | {kind: bits // 8 for kind, bits in BITS.items()}
-# Headers do their own bit-twiddling on purpose. Only these compute with the caller's positions.
-LIBRARY = re.compile(r"engine/(cpu/|common_)?include/|check/cuda/include/|ziglang/lib/")
-LIBRARY_THAT_COUNTS = re.compile(r"minmax\.h|convert\.h|torch_indices\.h|cooperative_groups\.h|__algorithm/")
+# Libraries do their own bit-twiddling on purpose. Only these parts compute with the caller's positions.
+LIBRARY_THAT_COUNTS = re.compile(
+    r"minmax\.h|convert\.h|torch_indices\.h|cooperative_groups|__algorithm/|wrappers/algorithm|stl_algo|std_abs\.h"
+    r"|__clang_cuda_math\.h|/vector_(types|functions)\.h|/cuda_runtime\.h|TensorAccessor\.h|ceil_div\.h"
+    r"|/KernelUtils\.|/DeviceUtils\.cuh|/block_(load|store)\.cuh"
+)
+
+
+def is_quiet(file: str, sources: Sources) -> bool:
+    is_library = file not in sources and (not file or file.startswith(("/", "<")))
+    return is_library and not LIBRARY_THAT_COUNTS.search(file)
 
 
 def size_of(kind: str) -> str:
@@ -28,9 +37,9 @@ def _bit_field_widths(body: str) -> dict[str, int]:
 @dataclass
 class Module:
     debug: ir.DebugInfo
-    main_file: str
-    source_lines: list[str]
-    instrumented: Set[str]
+    sources: Sources
+    flow: Flow
+    instrumented: set[str]
     addresses: dict[str, int]  # of the arrays that live in slots
     declarations: set[str] = field(default_factory=set)
     thresholds: set[int] = field(default_factory=set)
@@ -54,8 +63,8 @@ class Emitter:
         self.module = module
         self.head, body = definition.split("\n", 1)
         self.body = re.sub(rf"@({ir.NAME})", self._moved_to_slot, body)
-        file = module.debug.file(ir.debug_node(self.head))
-        self.quiet = QUIET if LIBRARY.search(file) and not LIBRARY_THAT_COUNTS.search(file) else 0
+        self.name = re.findall(rf"@({ir.NAME})\(", self.head)[0]
+        self.quiet = QUIET if is_quiet(module.debug.file(ir.debug_node(self.head)), module.sources) else 0
         self.allocas = {name: ir.split(rest)[0] for name, rest in re.findall(r"(%\d+) = alloca (.*)", body)}
         self.variables = {
             name: module.debug.variable(node)
@@ -73,7 +82,9 @@ class Emitter:
         self.folded = {result for result, *sides in xors if self.shifted_right & set(sides)}  # h ^ h >> 32
         self.labels_passed: set[str] = set()
         self.tags: dict[str, str] = {}
-        self.out = [re.sub(r" byval\([^()]*\)", "", self.head)]  # the caller makes the copy instead
+        self.out = [
+            re.sub(r' byval\((?:"[^"]*"|[^()])*\)', "", self.head)
+        ]  # the caller makes the copy instead
         self.place, self.source_line = 0, ""
         self.bit_field_widths = _bit_field_widths(body)
 
@@ -82,11 +93,11 @@ class Emitter:
         return f"inttoptr (i64 {address} to ptr)" if address else symbol[0]
 
     def locate(self, node: str) -> None:
-        debug, lines = self.module.debug, self.module.source_lines
-        number = debug.number(node, "line") if debug.file(node) == self.module.main_file else 0
+        debug, sources = self.module.debug, self.module.sources
+        number = sources.number(debug.file(node), debug.number(node, "line"))
         self.place, self.source_line = 0, ""
-        if 0 < number <= len(lines):
-            self.source_line = lines[number - 1]
+        if number:
+            self.source_line = sources.lines[number]
             column = min(debug.number(node, "column"), 2047)
             self.place = number << 12 | column << 1 | ("blockIdx" in self.source_line)
 

@@ -66,6 +66,7 @@ class Examiner:
             sorted(findings, key=lambda finding: not finding.is_fault)[:1],
             slowness=longest_thread / QUICK.one_thread,
             can_look_harder=self.left_threads_out and is_affordable,
+            margins=self.tracer.margins,
         )
 
     def _block(self, block: int, *more_threads: int) -> Probe:

@@ -1,104 +1,167 @@
 """Build a kernel so that it follows the true value of every integer: compile to IR, add hooks, compile on."""
 
-import os
+import functools
 import pickle
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
-from workbook.check.cuda import ir
+from workbook.check.cuda import header_cache, ir
+from workbook.check.cuda.dataflow import Flow
 from workbook.check.cuda.emitter import Module, size_of
+from workbook.check.cuda.flags import Flags
+from workbook.check.cuda.header_cache import Compiled
 from workbook.check.cuda.hooks import FIRST_ARRAY_SLOT, slot_address
-from workbook.check.cuda.prune import build_what_is_needed
 from workbook.check.cuda.rewrite import rewrite_function
+from workbook.check.cuda.sources import Sources
+from workbook.check.cuda.symbols import Symbols
 from workbook.code import Kernel
 from workbook.engine import cache
 from workbook.engine.cpu import compiler
-from workbook.engine.unit import digest, file_name
+from workbook.engine.unit import digest
 from workbook.errors import InputError
 
-ARRAY_LIMIT = 60
+T = TypeVar("T")
+ARRAY_LIMIT = 64
 HOOKS = Path(__file__).parent / "include"
+OUR_FOLDERS = tuple(f"{folder}/" for folder in (HOOKS, *compiler.INCLUDES, compiler.ZIG))
 EMIT_IR = ["-xc++", "-g", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-fdebug-compilation-dir=."]
-DEFINITION = re.compile(rf"^define [^\n]*?@({ir.NAME})\(.*?^}}", re.M | re.S)
+DYNAMIC_SHARED = "the dynamic shared memory"
+
+
+@dataclass(frozen=True)
+class Array:
+    """A shared or global variable, which lives in a slot so that its bounds are checked."""
+
+    symbol: str
+    kind: str
+    name: str
 
 
 @dataclass(frozen=True)
 class Instrumented:
     library: bytes
+    sources: Sources
+    name: str
     parameters: list[ir.Variable]
-    arrays: list[str]  # the names of the shared and global arrays, by slot
+    arrays: list[Array]  # by slot
     thresholds: set[int]  # the constants that the reader's code compares with
-    missing_headers: list[str]
+    unsupported: list[str]  # what the kernel holds that cannot run here
+    missing_headers: tuple[str, ...] = ()
+    is_in_doubt: bool = False  # a missing header could have changed the kernel
 
 
 def instrument(
     kernel: Kernel, name: str | None, folder: Path | None = None, target: str = compiler.HOST
 ) -> Instrumented:
-    """`folder` is where the source's own `#include "..."` files are."""
-    entry = kernel.entry(name)
-
-    def unit(code: Kernel) -> str:
-        return compiler.kernel_unit(code, "wb/trace.h", f"WB_TRACE({entry})")
-
-    def emit_ir(code: Kernel) -> str:
-        includes = [f"-I{path}" for path in (HOOKS, folder) if path]
-        return compiler.clang(unit(code), EMIT_IR + includes, target).decode()
-
-    def build() -> bytes:
-        plain, missing = build_what_is_needed(kernel, entry, emit_ir)
-        return pickle.dumps(_build_with_hooks(plain, kernel, target, missing))
-
-    included = re.findall(r'#\s*include\s*[<"]([^">]+)', kernel.source)
-    if folder and any(os.path.exists(folder / header) for header in included):
-        return pickle.loads(build())  # the cache's key would miss a change to those files
-    rewriter = digest(Path(__file__).parent)
-    return pickle.loads(cache.cached(f"{compiler.fingerprint()} {target} {rewriter} {unit(kernel)}", build))
+    """With our own headers. `folder` is where the source's `#include "..."` files are."""
+    flags = Flags((("-I", str(folder)),) if folder else ())
+    return with_hooks(kernel, emit_ir(kernel, kernel.entry(name), flags, target), target)
 
 
-def _build_with_hooks(text: str, kernel: Kernel, target: str, missing_headers: list[str]) -> Instrumented:
-    debug = ir.DebugInfo(text)
+def emit_ir(kernel: Kernel, entry: str, flags: Flags, target: str = compiler.HOST) -> Compiled:
+    # The user's macros come after our headers, whose names they would otherwise disturb.
+    unit = compiler.kernel_unit(kernel, "wb/trace.h", f"WB_TRACE({entry})")
+    folders = flags.values("-iquote", "-I", "-isystem")
+    return our_ir(unit.replace("#line 1 ", f"{flags.directives}#line 1 ", 1), folders, target)
+
+
+def our_ir(unit: str, folders: Iterable[str] = (), target: str = compiler.HOST) -> Compiled:
+    arguments = [*EMIT_IR, *(f"-I{folder}" for folder in (HOOKS, *folders))]
+    key = f"{compiler.fingerprint()} {target} {arguments} {unit}"
+    return header_cache.compiled(key, lambda more: compiler.clang(unit, arguments + more, target), folders)
+
+
+def with_hooks(kernel: Kernel, plain: Compiled, target: str = compiler.HOST) -> Instrumented:
+    sources = Sources([kernel], [path for path in plain.headers if not path.startswith(OUR_FOLDERS)])
+
+    def build() -> Instrumented:
+        text = plain.output.decode()
+        debug, symbols = ir.DebugInfo(text), Symbols(text)
+        [entry] = re.findall(rf"^@wb_kernel = .* ptr @({ir.NAME})", text, re.M)
+        if not symbols.is_defined(entry):
+            raise InputError(f"The kernel's body is not in {kernel.label}. Check the file that holds it.")
+        reached = symbols.reached_from([entry])
+        arrays = arrays_among(reached, symbols, debug, sources)
+        functions = hookable(symbols, debug)
+        module = module_of(debug, sources, functions, arrays)
+        library = link(rewritten(text, symbols, module), arrays, module.declarations, target)
+        has_ptx = any("wb10inline_ptx" in name for name in reached)
+        scope = ir.debug_node(symbols.head(entry))
+        name, parameters = debug.field(scope, "name"), parameters_of(scope, debug, sources)
+        unsupported = ["inline PTX (asm) without CUDA's own headers"] if has_ptx else []
+        return Instrumented(library, sources, name, parameters, arrays, module.thresholds, unsupported)
+
+    return cached(f"{target} {plain.digest} {sources.digest}", build)
+
+
+def cached(key: str, build: Callable[[], T]) -> T:
+    """For whatever depends on the instrumenter's own code."""
+    return pickle.loads(cache.cached(f"{_fingerprint()} {key}", lambda: pickle.dumps(build())))
+
+
+@functools.cache
+def _fingerprint() -> str:
+    return f"{compiler.fingerprint()} {digest(Path(__file__).parent)}"
+
+
+def hookable(symbols: Symbols, debug: ir.DebugInfo) -> dict[str, str]:
+    """The functions of a module built on our headers, without the hooks and what runs the threads."""
+    machinery = (*(f"{folder}wb/" for folder in OUR_FOLDERS), "<launch>")
+    files = {name: debug.file(ir.debug_node(symbols.head(name))) for name in symbols.functions}
+    return {
+        name: symbols.parts[name] for name, file in files.items() if file and not file.startswith(machinery)
+    }
+
+
+def module_of(
+    debug: ir.DebugInfo, sources: Sources, functions: dict[str, str], arrays: list[Array]
+) -> Module:
+    addresses = {array.symbol: slot_address(slot) for slot, array in enumerate(arrays, FIRST_ARRAY_SLOT)}
+    return Module(debug, sources, Flow(functions), set(functions), addresses)
+
+
+def rewritten(text: str, symbols: Symbols, module: Module) -> str:
+    def with_its_hooks(part: re.Match[str]) -> str:
+        return rewrite_function(module, part[0]) if part[1] in module.instrumented else part[0]
+
+    return ir.without_debug_data(symbols.replace_parts(text, with_its_hooks))
+
+
+def arrays_among(
+    names: Iterable[str], symbols: Symbols, debug: ir.DebugInfo, sources: Sources
+) -> list[Array]:
+    arrays = []
+    for symbol in names:
+        if kind := symbols.variable_type(symbol):
+            variable = debug.field(ir.debug_node(symbols.parts[symbol]), "var")
+            name = debug.field(variable, "name")
+            if "wb_dynamic_shared" in symbol:
+                arrays.append(Array(symbol, kind, DYNAMIC_SHARED))
+            elif name and debug.file(variable) in sources and kind[0] in "[%":
+                arrays.append(Array(symbol, kind, name))
+    return arrays
+
+
+def parameters_of(scope: str, debug: ir.DebugInfo, sources: Sources) -> list[ir.Variable]:
+    file = debug.file(scope)
+    return [replace(found, line=sources.number(file, found.line)) for found in debug.parameters(scope)]
+
+
+def link(text: str, arrays: list[Array], declarations: set[str], target: str = compiler.HOST) -> bytes:
+    if len(arrays) > ARRAY_LIMIT:
+        raise InputError(f"A kernel may use {ARRAY_LIMIT} shared and global arrays, not {len(arrays)}.")
+    rows = [f"{{ptr, i64}} {{ptr @{array.symbol}, i64 {size_of(array.kind)}}}" for array in arrays]
+    rows.append("{ptr, i64} zeroinitializer")
+    table = f"@wb_arrays = protected constant [{len(rows)} x {{ptr, i64}}] [{', '.join(rows)}]"
+    text = re.sub(r"^@wb_arrays = .*", "", text, flags=re.M)
     # An optimiser that trusted these could read through a pointer that is only a slot's number.
     text = re.sub(r" dereferenceable(_or_null)?\(\d+\)", "", text)
-    scopes = {match[1]: ir.debug_node(match[0].split("\n", 1)[0]) for match in DEFINITION.finditer(text)}
-    machinery = {
-        name
-        for name, scope in scopes.items()
-        if re.search(r"(engine/cpu/|engine/common_|check/cuda/)include/wb/|<launch>|^$", debug.file(scope))
-    }
-    main_file = file_name(kernel.label)
-    arrays = _arrays(text, debug, main_file)
-    addresses = {symbol: slot_address(FIRST_ARRAY_SLOT + i) for i, symbol in enumerate(arrays)}
-    module = Module(debug, main_file, kernel.source.split("\n"), scopes.keys() - machinery, addresses)
-
-    [entry] = re.findall(rf"^@wb_kernel = .* ptr @({ir.NAME})", text, re.M)
-    if debug.file(scopes.get(entry, "")) != main_file:
-        raise InputError(f"The kernel's body is not in {kernel.label}. Check the file that holds it.")
-    parameters = debug.parameters(scopes[entry])
-
-    text = DEFINITION.sub(lambda m: m[0] if m[1] in machinery else rewrite_function(module, m[0]), text)
-    dropped = re.compile(r"!|\s*#dbg_|@wb_arrays = ")
-    lines = [
-        ir.without_metadata(re.sub(r"^declare !dbg !\d+", "declare", line))
-        for line in text.split("\n")
-        if not dropped.match(line)
+    new = [
+        line
+        for line in sorted(declarations)
+        if not re.search(rf"^declare .*{line.split()[2].split('(')[0]}\(", text, re.M)
     ]
-    rows = [f"{{ptr, i64}} {{ptr @{symbol}, i64 {size_of(kind)}}}" for symbol, (kind, _) in arrays.items()]
-    rows.append("{ptr, i64} zeroinitializer")
-    lines.append(f"@wb_arrays = internal constant [{len(rows)} x {{ptr, i64}}] [{', '.join(rows)}]")
-    hooked = "\n".join([*lines, *sorted(module.declarations)])
-    library = compiler.link(compiler.clang(hooked, ["-xir", "-c"], target), target)
-    names = [name for _, name in arrays.values()]
-    return Instrumented(library, parameters, names, module.thresholds, missing_headers)
-
-
-def _arrays(text: str, debug: ir.DebugInfo, main_file: str) -> dict[str, tuple[str, str]]:
-    """The type and source name of each shared or global variable of the reader's, by symbol."""
-    found = {}
-    for match in re.finditer(rf"^@({ir.NAME}) = [\w ]*?(?:global|constant) (.*)", text, re.M):
-        variable = debug.field(ir.debug_node(match[2]), "var")
-        if debug.file(variable) == main_file and debug.field(variable, "name") and match[2][0] in "[%":
-            found[match[1]] = (ir.typed(match[2])[0], debug.field(variable, "name"))
-        elif match[1].endswith(("wb_dynamic_shared", 'wb_dynamic_shared"')):
-            found[match[1]] = (ir.typed(match[2])[0], "the dynamic shared memory")
-    return dict(list(found.items())[:ARRAY_LIMIT])
+    return compiler.link(compiler.clang("\n".join([text, table, *new]), ["-xir", "-c"], target), target)

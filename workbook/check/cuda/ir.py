@@ -1,6 +1,7 @@
 """Reading LLVM's textual IR: operands, and the debug data that leads back to the source."""
 
 import functools
+import os
 import re
 from dataclasses import dataclass
 
@@ -8,7 +9,8 @@ NAME = r'(?:"[^"]*"|[\w.$-]+)'
 ATTRIBUTES = re.compile(
     r"^(?:(?:noundef|nonnull|noalias|zeroext|signext|immarg|inreg|returned|writable|writeonly|readonly"
     r"|dead_on_unwind|dead_on_return|align \d+"
-    r"|(?:captures|byval|sret|range|nofpclass|alignstack)\([^()]*\)) ?)*"
+    r"|(?:captures|byval|sret|range|nofpclass|alignstack|dereferenceable\w*)"
+    r'\((?:"[^"]*"|[^()])*\)) ?)*'
 )
 
 
@@ -44,6 +46,23 @@ def without_metadata(line: str) -> str:
     return re.sub(r"(,? ![\w.]+ !\d+)+( \{)?$", r"\2", line)
 
 
+def without_debug_data(text: str) -> str:
+    lines = (line for line in text.split("\n") if not re.match(r"!|\s*#dbg_", line))
+    return "\n".join(without_metadata(re.sub(r"^declare !dbg !\d+", "declare", line)) for line in lines)
+
+
+def without_orderings(text: str) -> str:
+    """One thread runs at a time, so an atomic load or store is a plain one."""
+    ordering = r'( syncscope\("\w*"\))? (unordered|monotonic|acquire|release|seq_cst)'
+    return re.sub(rf"\b(load|store) atomic (.*?){ordering},", r"\1 \2,", text)
+
+
+def unescaped(text: str) -> str:
+    r"""A string of the IR, in which `\0A` is a byte."""
+    raw = re.sub(rb"\\(\\|\w\w)", lambda m: m[1] if m[1] == b"\\" else bytes([int(m[1], 16)]), text.encode())
+    return os.fsdecode(raw)
+
+
 @dataclass(frozen=True)
 class Variable:
     name: str
@@ -67,9 +86,8 @@ class DebugInfo:
         """The file of a location, a scope or a variable."""
         if not node:
             return ""
-        return self.field(node, "filename") or self.file(
-            self.field(node, "file") or self.field(node, "scope")
-        )
+        outer = self.field(node, "file") or self.field(node, "scope")
+        return unescaped(self.field(node, "filename")) or self.file(outer)
 
     def variable(self, node: str) -> Variable:
         kind = self.field(node, "type")

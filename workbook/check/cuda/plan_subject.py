@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from dataclasses import replace
 
 from workbook.check.cuda.examine import Examiner
-from workbook.check.cuda.instrument import Instrumented, instrument
+from workbook.check.cuda.instrument import Instrumented
+from workbook.check.cuda.flags import NO_FLAGS, Flags
+from workbook.check.cuda.routes import instrument_file
 from workbook.check.cuda.plan import Plan
-from workbook.check.cuda.tracer import BUFFER_BYTES_LIMIT, Tracer, tracing
+from workbook.check.cuda.tracer import BUFFER_BYTES_LIMIT, Tracer, thread_stacks
 from workbook.check.finding import Finding
 from workbook.check.report import Report
 from workbook.check.search import DEFAULT_MAX_N, search, validate_max_n
 from workbook.check.subject import Limit, Outcome, Subject
 from workbook.engine import device
+from workbook.engine.worker.parent import Worker
 from workbook.errors import InputError
 from workbook.launch import Launch
 from workbook.sizes import TooLarge
@@ -21,13 +24,15 @@ CPU_SECONDS = 30.0  # for one run of one block, which the step cap keeps far sho
 THRESHOLDS_TRIED = 16
 
 
-def check(plan: Plan, max_n: int = DEFAULT_MAX_N, folder: Path | None = None) -> Report:
+def check(
+    plan: Plan, max_n: int = DEFAULT_MAX_N, flags: Flags = NO_FLAGS, worker: Worker = device.cpu_worker
+) -> Report:
     validate_max_n(max_n)
     plan.parse()
     with ThreadPoolExecutor() as meanwhile:
-        meanwhile.submit(device.cpu_worker.call, _wake)
-        built = instrument(plan.kernel, plan.name, folder)
-    return device.cpu_worker.call(_search, built, plan, max_n, cpu_seconds=CPU_SECONDS)
+        meanwhile.submit(worker.call, _wake)
+        built = instrument_file(plan.kernel, plan.name, flags)
+    return worker.call(_search, built, plan, max_n, cpu_seconds=CPU_SECONDS)
 
 
 def _wake() -> None:
@@ -35,8 +40,29 @@ def _wake() -> None:
 
 
 def _search(built: Instrumented, plan: Plan, max_n: int) -> Report:
-    with tracing(built, plan.kernel) as tracer:
-        return search(PlanSubject(tracer, plan.parse()), max_n)
+    with thread_stacks() as stacks:
+        report = search(PlanSubject(Tracer(built, stacks), plan.parse()), max_n)
+    if built.is_in_doubt and not report.finding:
+        doubt = "A header that was not found could have changed the kernel. Give its folder with -I."
+        return replace(report, tried={1: Finding("unfinished", doubt)})
+    return report
+
+
+def sizes_beside(constants: set[int], low: int, high: int) -> list[int]:
+    """A fast path such as `if (n <= 12288)` may break only in its last few sizes."""
+    largest = sorted(constants)[-THRESHOLDS_TRIED:]
+    return [n for constant in largest for n in (constant - 1, constant) if low < n < high]
+
+
+def notes_of(examiners: list[Examiner]) -> list[str]:
+    left_threads_out = any(examiner.left_threads_out for examiner in examiners)
+    return ["Long blocks ran with only some of their threads."] if left_threads_out else []
+
+
+def caveats_of(examiners: list[Examiner], first_bad_n: int | None) -> list[str]:
+    if first_bad_n and any(examiner.is_rough for examiner in examiners):
+        return ["These blocks are too long to try every thread, so a slightly smaller n may break too."]
+    return []
 
 
 class PlanSubject(Subject):
@@ -70,22 +96,16 @@ class PlanSubject(Subject):
         return None
 
     def suspects(self, low: int, high: int) -> list[int]:
-        """A fast path such as `if (n <= 12288)` may break only in its last few sizes."""
-        constants = sorted(self.tracer.built.thresholds)[-THRESHOLDS_TRIED:]
-        return [n for constant in constants for n in (constant - 1, constant) if low < n < high]
+        return sizes_beside(self.tracer.built.thresholds, low, high)
 
     def budget_spent(self) -> float:
         return self.examiner.budget_spent
 
     def notes(self) -> list[str]:
-        return ["Long blocks ran with only some of their threads."] if self.examiner.left_threads_out else []
+        return notes_of([self.examiner])
 
     def caveats(self, first_bad_n: int | None) -> list[str]:
-        lines = []
-        if first_bad_n and self.examiner.is_rough:
-            lines.append(
-                "These blocks are too long to try every thread, so a slightly smaller n may break too."
-            )
+        lines = caveats_of([self.examiner], first_bad_n)
         if missing := self.tracer.built.missing_headers:
             lines.append(f"Compiled without {', '.join(missing)}, which could not be found.")
         return lines

@@ -5,7 +5,7 @@ The function still computes what it did. Beside each number, a second value carr
 
 import re
 
-from workbook.check.cuda import ir
+from workbook.check.cuda import ir, symbols
 from workbook.check.cuda import rewrite_memory as memory
 from workbook.check.cuda import rewrite_numbers as numbers
 from workbook.check.cuda.emitter import Emitter, Instruction, Module
@@ -16,20 +16,21 @@ PROMISES = re.compile(r"\b(?:nsw|nuw|nusw|exact|inbounds|nneg|disjoint|samesign)
 
 def rewrite_function(module: Module, definition: str) -> str:
     code = Emitter(module, definition)
-    opening = re.search(rf"@{ir.NAME}\(", code.head)
-    assert opening
-    parameters = code.head[opening.end() : ir.after_brackets(code.head, opening.end() - 1) - 1]
-    for index, parameter in enumerate(ir.split(parameters)):
-        if not parameter.startswith(("ptr", "...")):
-            code.tags[parameter.split()[-1]] = code.value(f"load i64, ptr {memory.argument_tag(index)}")
+    read_argument_tags(code)
     for line in code.body.split("\n"):
         code.locate(ir.debug_node(line))
-        _instruction(code, ir.without_metadata(line))
+        instruction(code, ir.without_metadata(line))
     # A lane may pass a variable that it never set to a shuffle, which then reads another lane's.
     return "\n".join(code.out).replace(" noundef ", " ")
 
 
-def _instruction(code: Emitter, line: str) -> None:
+def read_argument_tags(code: Emitter) -> None:
+    for index, parameter in enumerate(symbols.parameters(code.head)):
+        if not parameter.startswith(("ptr", "...")):
+            code.tags[parameter.split()[-1]] = code.value(f"load i64, ptr {memory.argument_tag(index)}")
+
+
+def instruction(code: Emitter, line: str) -> None:
     if label := re.match(r"(\d+):", line):
         code.labels_passed.add(f"%{label[1]}")
     parts = re.match(r"  (?:(%\d+) = )?(?:tail )?([a-z]+) (?:volatile )?(.*)", PROMISES.sub("", line))
@@ -37,9 +38,9 @@ def _instruction(code: Emitter, line: str) -> None:
     if not parts or not handler:
         code.out.append(line)
         return
-    instruction = Instruction(parts[1], parts[2], parts[3], parts[0], " nsw " in line)
-    if tag := handler(code, instruction):
-        code.tags[instruction.name] = tag
+    it = Instruction(parts[1], parts[2], parts[3], parts[0], " nsw " in line)
+    if tag := handler(code, it):
+        code.tags[it.name] = tag
 
 
 def _branch(code: Emitter, it: Instruction) -> None:

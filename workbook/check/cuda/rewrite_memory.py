@@ -2,7 +2,7 @@
 
 import re
 
-from workbook.check.cuda import ir
+from workbook.check.cuda import ir, symbols
 from workbook.check.cuda.emitter import BITS, Emitter, Instruction, size_of
 from workbook.check.cuda.hooks import EVENTS, PLAIN
 from workbook.check.cuda.rewrite_intrinsics import result_tag
@@ -63,8 +63,11 @@ def store(code: Emitter, it: Instruction) -> None:
 
 def field_of(code: Emitter, it: Instruction) -> str:
     code.keep(it)
-    operand, index = ir.split(it.rest)[:2]
-    return code.hook("i64", "field", code.tag(ir.typed(operand)[1]), index)
+    operand, *indices = ir.split(it.rest)
+    kind, value = ir.typed(operand)
+    path = "".join(f", i32 {index}" for index in indices)
+    offset = f"ptrtoint (ptr getelementptr ({kind}, ptr null, i32 0{path}) to i64)"
+    return PLAIN if code.tag(value) == PLAIN else code.hook("i64", "field", code.tag(value), offset)
 
 
 def give_back(code: Emitter, it: Instruction) -> None:
@@ -83,11 +86,11 @@ def call(code: Emitter, it: Instruction) -> str | None:
         return None
     is_instrumented = callee is None or callee in code.module.instrumented
     for index, (kind, value) in enumerate(args):
-        if copied := re.search(r"byval\(([^()]*)\)", operands[index]):
+        if copied := symbols.passed_by_value(operands[index]):
             # The hidden copy of a large struct would lose its tags, so it is made in the open.
             copy = f"%copy{len(code.out)}"
-            code.out.insert(1, f"  {copy} = alloca {copied[1]}, align 16")
-            code.hook("void", "copy", f"ptr {copy}", f"ptr {value}", size_of(copied[1]), code.place)
+            code.out.insert(1, f"  {copy} = alloca {copied}, align 16")
+            code.hook("void", "copy", f"ptr {copy}", f"ptr {value}", size_of(copied), code.place)
             operands[index] = f"ptr {copy}"
         elif kind == "ptr" and not is_instrumented and not callee.startswith("llvm."):
             operands[index] = "ptr " + code.hook("ptr", "write", f"ptr {value}", 1, code.place)

@@ -2,8 +2,8 @@
 
 import contextlib
 import ctypes
-import re
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from ctypes import POINTER, c_bool, c_double, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,13 +23,13 @@ from workbook.check.cuda.hooks import (
     slot_address,
 )
 from workbook.check.cuda.instrument import Instrumented
+from workbook.check.cuda.sources import Sources
 from workbook.check.finding import USES, Finding, describe_origin
-from workbook.code import Kernel
 from workbook.engine import signature
 from workbook.engine.cpu import memory, runner
 from workbook.engine.signature import Parameter
 from workbook.engine.worker import child
-from workbook.errors import CompileError, InputError
+from workbook.errors import InputError
 from workbook.launch import (
     GRID_LIMITS,
     SHARED_BYTES_LIMIT,
@@ -41,14 +41,13 @@ from workbook.launch import (
     Pointer,
 )
 
-SILENCER = re.compile(r"(//|/\*).*\bworkbook:\s*ignore\b", re.I)
 BUFFER_BYTES_LIMIT = 2**54  # half of a slot
 STEP_CAP = 2**30  # loop turns and memory accesses, for one run of one block
-UNSUPPORTED = {"inline_ptx": "inline PTX (asm)", "nested_launch": "launching a kernel from a kernel"}
 UNFINISHED = {
     "step_cap": "A block hit the step cap here: the loop is endless, or too long to follow.",
     "zero_divisor": "This divides by zero. Buffers hold zeros unless you fill them, as in int32[n]=1.",
-    "null_pointer": "This follows a null pointer. Pointers stored inside a buffer cannot be described.",
+    "null_pointer": "This follows a null pointer. Give a table of pointers with --call.",
+    "nested_launch": "The CPU back end does not support launching a kernel from a kernel.",
 }
 
 
@@ -63,13 +62,17 @@ class NativeFinding(ctypes.Structure):
 
 
 class NativeSlot(ctypes.Structure):
-    _fields_ = tuple((name, c_uint64) for name in ("bytes", "pattern", "itemsize", "fill", "sign", "backing"))
+    _fields_ = (
+        *((name, c_uint64) for name in ("bytes", "pattern", "itemsize", "fill", "sign", "backing")),
+        *((name, c_uint64) for name in ("element", "known", "known_bytes")),
+    )
 
 
 class NativeTrace(ctypes.Structure):
     _fields_ = (
         *(("launch", runner.NativeLaunch), ("buffers", POINTER(NativeSlot)), ("tags", POINTER(c_uint64))),
         *(("silenced_lines", POINTER(c_bool)), ("argument_count", c_int64), ("shared_bytes", c_int64)),
+        *(("buffer_count", c_int64), ("carried", c_void_p), ("carried_count", c_int64)),
     )
 
 
@@ -83,29 +86,26 @@ class Probe:
 
 
 class Tracer:
-    def __init__(self, built: Instrumented, kernel: Kernel, stacks: int, obey_ignore: bool = True) -> None:
+    def __init__(self, built: Instrumented, stacks: int, obey_ignore: bool = True) -> None:
         self.built, self._stacks = built, stacks
-        self._file = kernel.label
-        self._lines = ["", *kernel.source.split("\n")]
-        self._silenced = (c_bool * len(self._lines))(
-            *(obey_ignore and bool(SILENCER.search(line)) for line in self._lines)
-        )
-        self._parameters = signature.read(built.library)[1]
+        silenced = [obey_ignore and is_silenced for is_silenced in built.sources.silenced()]
+        self._silenced = (c_bool * len(silenced))(*silenced)
         self._trace = child.load(built.library).wb_trace
         self._trace.restype = POINTER(NativeFinding)
         self._trace.argtypes = [POINTER(NativeTrace), c_int64, c_void_p, c_int64]
-        if len(self._parameters) >= FIRST_ARRAY_SLOT:
-            raise InputError(
-                f"A kernel may have {FIRST_ARRAY_SLOT - 1} parameters, not {len(self._parameters)}."
-            )
+
+    @functools.cached_property
+    def _parameters(self) -> list[Parameter]:
+        parameters = signature.read(self.built.library)[1]
+        if len(parameters) >= FIRST_ARRAY_SLOT:
+            raise InputError(f"A kernel may have {FIRST_ARRAY_SLOT - 1} parameters, not {len(parameters)}.")
+        return parameters
 
     def refusal(self, launch: Launch) -> Finding | None:
         """A fault that needs no run: a launch that CUDA refuses, or a value too large for its parameter."""
         signature.check_kinds(launch.kernel.entry(launch.name), self._parameters, launch.args)
-        if problem := launch.broken_limit():
-            too_long = [size > limit for size, limit in zip(launch.grid, GRID_LIMITS, strict=True)]
-            cause = "grid.x" if too_long[0] else None if any(too_long) else "block"
-            return advised("launch-limit", f"The launch is refused: {problem}.", cause, file=self._file)
+        if refused := broken_limit(launch, **self.built.sources.at(0)):
+            return refused
         for parameter, variable, arg in zip(
             self._parameters, self.built.parameters, launch.args, strict=True
         ):
@@ -113,7 +113,7 @@ class Tracer:
                 low, high = dtypes.limits(parameter.scalar_dtype)
                 if not low <= arg <= high:
                     what = f"{arg} does not fit `{variable.name}`, a parameter that holds {low} to {high}."
-                    return advised("parameter", what, **self._at(variable.line))
+                    return advised("parameter", what, **self.built.sources.at(variable.line))
         return None
 
     def prepare(self, launch: Launch) -> None:
@@ -140,6 +140,7 @@ class Tracer:
             self._silenced,
             len(args),
             launch.shared_bytes or SHARED_BYTES_LIMIT,
+            len(args),
         )
 
     def probe(self, block: int, threads: Iterable[int] | None = None, cap: int = STEP_CAP) -> Probe:
@@ -158,60 +159,75 @@ class Tracer:
         )
 
     def _interpret(self, raw: NativeFinding, block: int) -> Finding:
-        event, place = EVENTS[raw.event], raw.place
-        if event in UNSUPPORTED:
-            at = f"{self.launch.kernel.label}, line {place >> 12}"
-            raise CompileError(f"{at}: the CPU back end does not support {UNSUPPORTED[event]}")
-        cause = None
-        if event in UNFINISHED:
-            kind, what = "unfinished", UNFINISHED[event]
-        elif event == "assertion":
-            kind, what = "assertion", "An assertion fails, or the kernel traps."
-        elif event == "out_of_bounds":
-            kind, what = "out-of-bounds", self._describe_access(raw)
-        else:
-            a, b = (raw.a_high << 64) + raw.a_low, (raw.b_high << 64) + raw.b_low
-            is_the_overflow = event == "overflow" and raw.origin_place == place
-            kind, what = describe_origin(OPS[raw.op], raw.bits, a, b, raw.got, is_the_overflow)
-            cause = cause_of(kind, OPS[raw.op], raw.bits, a, b, raw.role)
-            if not is_the_overflow:
-                what += f" That value {USES[event]} on line {place >> 12}."
-            place = raw.origin_place
-        line, column = place >> 12, place % 4096 >> 1
         thread = coordinates(raw.thread, self.launch.block)
         where = f"block {coordinates(block, self.launch.grid)}, thread {thread}"
-        return advised(kind, what, cause, where=where, **self._at(line, column))
+        if EVENTS[raw.event] == "inline_ptx":
+            what = f"The CPU back end does not support {self.built.unsupported[raw.slot]}."
+            return Finding("unfinished", what, where=where, **self.built.sources.at(raw.place >> 12))
+        return replace(interpret(raw, self.built.sources, self._describe_slot), where=where)
 
-    def _at(self, line: int, column: int = 0) -> dict[str, Any]:
-        return {"file": self._file, "line": line or None, "column": column, "source": self._lines[line]}
-
-    def _describe_access(self, raw: NativeFinding) -> str:
-        if raw.slot == 0 and abs(raw.offset) < 2**54:
-            return f"Index {raw.offset} is outside a local array of {raw.size} elements."
-        arg = self.launch.args[raw.slot - 1] if 0 < raw.slot <= len(self.launch.args) else None
-        if isinstance(arg, Buffer):
-            first, last = raw.offset // arg.itemsize, (raw.offset + raw.size - 1) // arg.itemsize
-            name = self.built.parameters[raw.slot - 1].name
-            return (
-                f"This touches {name}[{first if first < 0 else last}], but {name} has {arg.count} elements."
-            )
+    def _describe_slot(self, raw: NativeFinding) -> str | None:
         if 0 <= raw.slot - FIRST_ARRAY_SLOT < len(self.built.arrays):
-            name = self.built.arrays[raw.slot - FIRST_ARRAY_SLOT]
+            name = self.built.arrays[raw.slot - FIRST_ARRAY_SLOT].name
             return f"This touches byte {raw.offset} of {name}, which is outside it."
-        return "This touches an address that is far outside every buffer."
+        if 0 < raw.slot <= self._native.buffer_count and self._native.buffers[raw.slot - 1].itemsize:
+            return describe_access(raw, self._native.buffers[raw.slot - 1], self._buffer_name(raw.slot))
+        return None
+
+    def _buffer_name(self, slot: int) -> str:
+        return self.built.parameters[slot - 1].name
+
+
+def broken_limit(launch: Launch, **place: Any) -> Finding | None:
+    if not (problem := launch.broken_limit()):
+        return None
+    too_long = [size > limit for size, limit in zip(launch.grid, GRID_LIMITS, strict=True)]
+    cause = "grid.x" if too_long[0] else None if any(too_long) else "block"
+    return advised("launch-limit", f"The launch is refused: {problem}.", cause, **place)
+
+
+def interpret(
+    raw: NativeFinding, sources: Sources, describe_slot: Callable[[NativeFinding], str | None]
+) -> Finding:
+    event, place, cause = EVENTS[raw.event], raw.place, None
+    if event in UNFINISHED:
+        kind, what = "unfinished", UNFINISHED[event]
+    elif event == "assertion":
+        kind, what = "assertion", "An assertion fails, or the kernel traps."
+    elif event == "out_of_bounds" and raw.slot == 0 and abs(raw.offset) < 2**54:
+        kind, what = "out-of-bounds", f"Index {raw.offset} is outside a local array of {raw.size} elements."
+    elif event == "out_of_bounds":
+        kind = "out-of-bounds"
+        what = describe_slot(raw) or "This touches an address that is far outside every buffer."
+    else:
+        a, b = (raw.a_high << 64) + raw.a_low, (raw.b_high << 64) + raw.b_low
+        is_the_overflow = event == "overflow" and raw.origin_place == place
+        kind, what = describe_origin(OPS[raw.op], raw.bits, a, b, raw.got, is_the_overflow)
+        cause = cause_of(kind, OPS[raw.op], raw.bits, a, b, raw.role)
+        if not is_the_overflow:
+            what += f" That value {USES[event]} on {sources.mention(place >> 12, raw.origin_place >> 12)}."
+        place = raw.origin_place
+    return advised(kind, what, cause, **sources.at(place >> 12, place % 4096 >> 1))
+
+
+def describe_access(raw: NativeFinding, buffer: NativeSlot, name: str) -> str:
+    first, last = raw.offset // buffer.itemsize, (raw.offset + raw.size - 1) // buffer.itemsize
+    count = buffer.bytes // buffer.itemsize
+    return f"This touches {name}[{first if first < 0 else last}], but {name} has {count} elements."
 
 
 @contextlib.contextmanager
-def tracing(built: Instrumented, kernel: Kernel, obey_ignore: bool = True) -> Iterator[Tracer]:
+def thread_stacks() -> Iterator[int]:
     with memory.pages(THREADS_PER_BLOCK_LIMIT * runner.STACK_BYTES) as stacks:
-        yield Tracer(built, kernel, stacks, obey_ignore)
+        yield stacks
 
 
 def trace_blocks(
     built: Instrumented, launch: Launch, blocks: list[int], obey_ignore: bool = True
 ) -> Finding | None:
     """The first finding in these blocks, with all their threads."""
-    with tracing(built, launch.kernel, obey_ignore) as tracer:
+    with thread_stacks() as stacks:
+        tracer = Tracer(built, stacks, obey_ignore)
         if refused := tracer.refusal(launch):
             return refused
         tracer.prepare(launch)

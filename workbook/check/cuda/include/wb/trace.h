@@ -16,14 +16,27 @@ extern const WbArray wb_arrays[];  // the shared and global arrays, listed by th
 
 namespace wb::trace {
 
-constexpr int first_array_slot = 64;
+constexpr int first_array_slot = 64, array_limit = 64;
+
+// The tag of an argument, or of a field of one, as the launcher passed it.
+struct Carried {
+    Record record;
+    Tag tag;
+    int64_t argument, offset;  // -1 unless the argument is a struct
+    uint64_t size;
+    bool is_integer;
+
+    Tag renewed() const { return (tag & 7) == recorded ? trace::record(record.truth, record.lost, record.origin) : tag; }
+};
 
 struct Trace {
     Launch launch;
     const Slot* buffers;
     const Tag* tags;
     const bool* silenced_lines;
-    int64_t argument_count, dynamic_shared_bytes;
+    int64_t argument_count, dynamic_shared_bytes, buffer_count;
+    const Carried* carried;
+    int64_t carried_count;
 };
 
 static const Trace* traced;
@@ -39,11 +52,27 @@ template <auto Kernel> struct TracedThread {
     }
 };
 
+// Gives a thread its own copy of a struct, or with no `copy` just the tag of a number.
+WB_HOOK void wb_take_argument(int64_t argument, char* copy, uint64_t size) {
+    if (copy) memcpy(copy, reinterpret_cast<const char*>(launch->args[argument]), size);
+    for (const Carried* one = traced->carried; one < traced->carried + traced->carried_count; ++one) {
+        if (one->argument != argument) continue;
+        if (copy) keep_tag(copy + one->offset, copy + one->offset, one->size, one->renewed(), one->is_integer, 0);
+        else wb_argument_tags[argument] = one->renewed();
+    }
+}
+
+extern "C" [[noreturn]] __attribute__((used)) inline void wb_unsupported(int64_t index) {
+    finding.slot = index;
+    stop(inline_ptx, 0);
+}
+
 // Every run starts from the same memory, so that its result does not depend on the runs before it.
 inline void reset_memory() {
     ++epoch;
     has_entries = false;
-    memcpy(slots + 1, traced->buffers, traced->argument_count * sizeof(Slot));
+    for (int i = 1; i <= traced->buffer_count; ++i)
+        if (!slots[i].backing) slots[i] = traced->buffers[i - 1];
     for (int i = 0; wb_arrays[i].backing; ++i) {
         Slot& slot = slots[first_array_slot + i];
         slot.bytes = wb_arrays[i].backing == wb_dynamic_shared ? traced->dynamic_shared_bytes : wb_arrays[i].bytes;
@@ -64,9 +93,9 @@ template <auto Kernel> const Finding* trace_block(const Trace* trace, int64_t bl
 
 }  // namespace wb::trace
 
-#define WB_TRACE(...)                                                                                             \
+#define WB_TRACE_BLOCKS(...)                                                                                      \
     WB_EXPORT constexpr auto wb_kernel = wb::kernel_named(&__VA_ARGS__);                                          \
-    WB_EXPORT const auto wb_signature = wb::describe(wb_kernel);                                                  \
     WB_EXPORT const wb::trace::Finding* wb_trace(const wb::trace::Trace* wb_t, int64_t wb_b, const bool* wb_c, int64_t wb_l) {  \
-        return wb::trace::trace_block<wb_kernel>(wb_t, wb_b, wb_c, wb_l);                                                \
+        return wb::trace::trace_block<wb_kernel>(wb_t, wb_b, wb_c, wb_l);                                         \
     }
+#define WB_TRACE(...) WB_TRACE_BLOCKS(__VA_ARGS__) WB_EXPORT const auto wb_signature = wb::describe(wb_kernel);

@@ -22,7 +22,7 @@ using Place = int64_t;
 inline Place resolve(Place place) { return place ? place : wb_caller; }
 
 enum Op : int64_t { add, sub, mul, shl, div, rem, shr, bit_and, bit_or, bit_xor, narrow, change_sign, to_float, from_float };
-enum Event : int64_t { nothing, overflow, address, comparison, stored, divisor, out_of_bounds, assertion, step_cap, zero_divisor, null_pointer, inline_ptx, nested_launch };
+enum Event : int64_t { nothing, overflow, address, comparison, stored, divisor, out_of_bounds, assertion, step_cap, zero_divisor, null_pointer, inline_ptx, nested_launch, size_of_launch };
 
 // The operation at which a value first went wrong.
 struct Origin {

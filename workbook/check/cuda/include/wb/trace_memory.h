@@ -8,16 +8,20 @@
 
 namespace wb::trace {
 
-enum Fill : int64_t { constant, arange_integer, arange_float, arange_bfloat };
+enum Fill : int64_t { constant, arange_integer, arange_float, arange_bfloat, repeated };
 
 struct Slot {
     uint64_t bytes, pattern;
     int64_t itemsize, fill, sign;
     char* backing;  // for arrays, which are small enough to be real
+    const char* element;  // what `repeated` repeats
+    const char* known;    // what a launcher copied to the buffer's start
+    uint64_t known_bytes;
 };
 
 constexpr uint64_t slot_origin = uint64_t(1) << 55;  // the middle of a slot, so that negative offsets stay in it
-static Slot slots[256];
+constexpr int slot_limit = 256;
+static Slot slots[slot_limit];
 static uint64_t epoch;  // counts runs; what earlier ones left in the tables below is void
 
 struct Line {
@@ -43,8 +47,13 @@ inline uint64_t element(const Slot& slot, uint64_t index) {
 
 // The 8 bytes that a buffer starts with at `offset`, a multiple of 8.
 WB_INLINE uint64_t initial_word(const Slot& slot, uint64_t offset) {
+    if (offset < slot.known_bytes) return *reinterpret_cast<const uint64_t*>(slot.known + offset);
     if (slot.fill == constant) return slot.pattern;
     uint64_t word = 0;
+    if (slot.fill == repeated) {
+        for (int byte = 0; byte < 8; ++byte) word |= uint64_t(uint8_t(slot.element[(offset + byte) % slot.itemsize])) << 8 * byte;
+        return word;
+    }
     for (int64_t byte = 0; byte < 8; byte += slot.itemsize)
         word |= uint64_t(unsigned_reading(element(slot, (offset + byte) >> __builtin_ctz(slot.itemsize)), 8 * slot.itemsize)) << 8 * byte;
     return word;
@@ -69,7 +78,7 @@ WB_SLOW char* read(uint64_t address, uint64_t size, Place place) {
     const Slot& slot = slots[address >> 56];
     if (!admit(address, size, place)) return scratch;
     if (slot.backing) return slot.backing + offset_of(address);
-    if (slot.fill == constant && address % 8 + size <= 8 && !holds(line_for(address), address))
+    if (slot.fill == constant && !slot.known_bytes && address % 8 + size <= 8 && !holds(line_for(address), address))
         return (char*)&slot.pattern + address % 8;
     char* out = scratch;
     for (uint64_t at = address & ~7ull; at < address + size && out < scratch + sizeof scratch; at += 8, out += 8) {
@@ -136,7 +145,7 @@ WB_SLOW void judge_result(const char* pointer, int64_t value, uint64_t size, Tag
 
 // `copied` is where the bytes themselves can be read, if anywhere.
 inline void copy_tags(char* to, const char* from, const char* copied, uint64_t size, Place place) {
-    for (uint64_t at = 0; at < size && at < 512; at += 2) {
+    for (uint64_t at = 0; at < size && at < 4096; at += 2) {
         if (has_entry(from + at)) {
             const Entry source = entry_for(from + at);
             const bool is_element = source.size == uint64_t(slots[uint64_t(to) >> 56].itemsize) && at + source.size <= size;
@@ -153,7 +162,7 @@ WB_SLOW Tag find_tag(const char* pointer, const char* real, uint64_t size) {
     const Entry& entry = entry_for(pointer);
     if (has_entry(pointer) && entry.size == size) return entry.bits == uint64_t(value_at(real, size)) ? entry.tag : plain;
     if (size >= 4 && is_real(pointer))
-        for (uint64_t at = 0; at < size && at < 16; at += 2)
+        for (uint64_t at = 0; at < size && at < 64; at += 2)
             if (has_entry(pointer + at)) return uint64_t(pointer) << 3 | bundle;
     const Slot& slot = slots[uint64_t(pointer) >> 56];
     return slot.sign == as_unsigned && uint64_t(slot.itemsize) == size && value_at(real, size) < 0 ? high : plain;
@@ -178,8 +187,8 @@ WB_HOOK void wb_stored(char* pointer, const char* real, uint64_t size, Tag tag, 
     if (!WB_LIKELY(!tag && !has_entries)) keep_tag(pointer, real, size, tag, is_integer, place);
 }
 
-// One register of a struct that a function returned in two.
-WB_HOOK Tag wb_field(Tag tag, uint64_t index) { return (tag & 7) == bundle ? tag + (8 * index << 3) : plain; }
+// One field of a struct that a function returned in registers.
+WB_HOOK Tag wb_field(Tag tag, uint64_t offset) { return (tag & 7) == bundle ? tag + (offset << 3) : plain; }
 
 // memcpy, or with no source memset, a line at a time.
 WB_SLOW void transfer(char* to, char* from, int byte, uint64_t size, Place place) {

@@ -1,0 +1,115 @@
+"""Compile a whole file as nvcc would see it: once for the device and once for the host, both to IR."""
+
+import os
+import re
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from workbook.check import progress
+from workbook.check.cuda import header_cache
+from workbook.check.cuda.flags import Flags
+from workbook.check.cuda.header_cache import Compiled
+from workbook.check.cuda.project.headers import INSTALL, Headers
+from workbook.check.cuda.sources import shown
+from workbook.engine.cpu import compiler
+from workbook.engine.unit import MESSAGE_LINES
+from workbook.errors import CompileError
+
+SECONDS_LIMIT = 900
+COMMON = [
+    *(f"--target={compiler.HOST}", "-std=c++20", "-ffp-contract=off", "-fno-color-diagnostics"),
+    *("-w", "-Wno-everything", "-ferror-limit=3"),
+]
+# An A100, as in device/qualifiers.h. clang knows CUDA up to 12.9, and reads the headers of 13 as well.
+CUDA = [
+    *("-xcuda", "--cuda-gpu-arch=sm_80", "-nocudainc", "-nocudalib", "--cuda-feature=+ptx88"),
+    *("-Xclang", "-target-sdk-version=12.9", "-Xclang", "-fcuda-allow-variadic-functions"),
+    *("-include__clang_cuda_runtime_wrapper.h", "-includewb/nvcc.h"),
+]
+EMIT_IR = ["-g", "-fdebug-compilation-dir=.", "-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]
+DEVICE = [*CUDA, *EMIT_IR, "--cuda-device-only", "--cuda-noopt-device-debug", "-O2"]
+HOST_IR = [*EMIT_IR, "-fPIC", "-Xclang", "-mno-constructor-aliases"]
+# Given a GPU binary, even an empty one, clang lists each kernel's name on the device.
+HOST = [*CUDA, *HOST_IR, "--cuda-host-only", "-Xclang", "-fcuda-include-gpubinary", "-Xclang", os.devnull]
+PLAIN_HOST = ["-xc++", *HOST_IR]
+OBJECT = ["-xc++", "-c", "-fPIC"]
+
+# What a file's own build would have supplied, by the error that shows it. Each is tried once.
+REMEDIES = {
+    r"no (member|type|template) named '(Sum|Max|Min|Equality)' in namespace 'cub'": ["-includewb/old_cub.h"],
+    r"(?s)ambiguous.*\b(c10|at)::(Half|BFloat16)|(c10|at)::(Half|BFloat16).*ambiguous": [
+        *("-D__CUDA_NO_HALF_OPERATORS__", "-D__CUDA_NO_HALF_CONVERSIONS__"),
+        *("-D__CUDA_NO_HALF2_OPERATORS__", "-D__CUDA_NO_BFLOAT16_CONVERSIONS__"),
+    ],
+}
+WHERE_HEADERS_COME_FROM = {
+    r"c(limits|math|stddef|stdlib)$": "Install your system's C++ compiler (g++), which nvcc needs too.",
+    r"cu(blas|sparse|solver|rand|da_profiler)|(cub|thrust|cuda|nv|nvtx3)/": f"{INSTALL}, or set CUDA_HOME.",
+    r"(torch|ATen|c10)/": "Install PyTorch, or give the folder of its headers with -I.",
+    r"Python\.h": "Install Python's headers (python3-dev), or give their folder with -I.",
+    r"": "Give the folder that holds it with -I, or name the build's compile_commands.json with -p.",
+}
+
+
+def compile_both(text: str, label: str, flags: Flags, is_cuda: bool) -> tuple[Compiled, Compiled | None]:
+    """For the host, and for the device."""
+    if not is_cuda:
+        return compile_unit(text, label, PLAIN_HOST, flags), None
+    with ThreadPoolExecutor() as meanwhile:
+        device = meanwhile.submit(compile_unit, text, label, DEVICE, flags)
+        return compile_unit(text, label, HOST, flags), device.result()
+
+
+def compile_unit(text: str, label: str, mode: list[str], flags: Flags) -> Compiled:
+    headers = Headers(flags)
+    users = [option + value for option, value in flags.pairs if option not in ("-I", "-isystem")]
+    arguments = [*COMMON, *headers.arguments("-xcuda" in mode), *mode, *users]
+
+    def run(more: list[str]) -> bytes:
+        remedies = dict(REMEDIES)
+        while True:
+            with progress.working(f"compiling {label}"):
+                output, errors = zig(["clang", *arguments, *more], {"input": text.encode(errors="replace")})
+            if output is not None:
+                return output
+            symptom = next((pattern for pattern in remedies if re.search(pattern, errors)), None)
+            if not symptom:
+                raise CompileError(_explained(errors, headers))
+            more = more + remedies.pop(symptom)
+
+    return header_cache.compiled(f"{arguments} {text}", run, flags.values("-iquote") + headers.user_folders)
+
+
+def zig(arguments: list[str], inputs: dict[str, bytes]) -> tuple[bytes | None, str]:
+    """The output, if the tool succeeds, and its messages."""
+    with tempfile.TemporaryDirectory() as work:
+        for name, data in inputs.items():
+            Path(work, name).write_bytes(data)
+        try:
+            done = subprocess.run(
+                [compiler.ZIG / "zig", *arguments, *inputs, "-o", "output"],
+                cwd=work,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=SECONDS_LIMIT,
+            )
+        except subprocess.TimeoutExpired:
+            raise CompileError(f"The compiler did not finish in {SECONDS_LIMIT} s.") from None
+        output = None if done.returncode else Path(work, "output").read_bytes()
+        return output, done.stderr.decode(errors="replace")
+
+
+def _explained(errors: str, headers: Headers) -> str:
+    """clang's errors, with only the notes that are about the user's files."""
+    kept = []
+    for message in re.split(r"^(?=\S)", errors, flags=re.M):
+        if found := re.match(r"(.*?):(\d+):\d+: ((?:fatal )?error|note)(:.*)", message, re.S):
+            file, line, level, rest = found.groups()
+            if level != "note" or not os.path.isabs(file) or headers.users_own([file]):
+                kept.append(f"{shown(file) if os.path.isabs(file) else file}, line {line}: {level}{rest}")
+    lines = [line[:300] for line in ("".join(kept) or errors).splitlines()[:MESSAGE_LINES]]
+    if absent := re.search(r"fatal error: '(.*)' file not found", errors):
+        lines.append(next(fix for name, fix in WHERE_HEADERS_COME_FROM.items() if re.match(name, absent[1])))
+    return "\n".join(lines) or "The compiler died."

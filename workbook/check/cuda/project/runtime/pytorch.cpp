@@ -1,0 +1,210 @@
+// A CUDA device for PyTorch's CPU library. Its tensors have true shapes, over the checker's buffers.
+// Views and fills work. Other operations give results of the right shape, and compute nothing.
+#define TORCH_ASSERT_ONLY_METHOD_OPERATORS
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
+#include <c10/core/impl/FakeGuardImpl.h>
+#include <c10/cuda/CUDAStream.h>
+#include <c10/util/Logging.h>
+#include <torch/library.h>
+#include <wb/tensors.h>
+
+#include <cmath>
+
+namespace {
+
+using at::Tensor;
+using Stack = torch::jit::Stack;
+const c10::Device gpu(c10::kCUDA, 0);
+const c10::DispatchKeySet on_gpu(c10::DispatchKey::CUDA);
+
+struct Allocator : c10::Allocator {
+    at::ScalarType dtype;
+    explicit Allocator(at::ScalarType dtype = at::kByte) : dtype(dtype) {}
+
+    c10::DataPtr allocate(size_t bytes) override {
+        const int64_t itemsize = c10::elementSize(dtype);
+        const int sign = !c10::isIntegralType(dtype, false) ? 0 : c10::isSignedType(dtype) ? 1 : 2;
+        void* buffer = wb_allocate(bytes / itemsize, itemsize, sign, nullptr, 0);
+        return {buffer, buffer, raw_deleter(), gpu};
+    }
+    c10::DeleterFnPtr raw_deleter() const override { return [](void*) {}; }
+    void copy_data(void* to, const void* from, size_t bytes) const override { wb_transfer(to, from, bytes); }
+};
+
+template <class T> using Maybe = std::optional<T>;
+
+Tensor empty(at::IntArrayRef shape, Maybe<at::ScalarType> given, Maybe<at::Layout>, Maybe<at::Device>, Maybe<bool>, Maybe<at::MemoryFormat> format) {
+    wb_size_in_memory(shape.data(), shape.size(), 8);
+    const auto dtype = c10::dtype_or_default(given);
+    return at::detail::empty_generic(shape, new Allocator(dtype), on_gpu, dtype, format);
+}
+
+Tensor empty_strided(at::IntArrayRef shape, at::IntArrayRef strides, Maybe<at::ScalarType> given, Maybe<at::Layout>, Maybe<at::Device>, Maybe<bool>) {
+    const auto dtype = c10::dtype_or_default(given);
+    return at::detail::empty_strided_generic(shape, strides, new Allocator(dtype), on_gpu, dtype);
+}
+
+const Tensor& resize(const Tensor& self, at::IntArrayRef shape, Maybe<at::MemoryFormat>) {
+    const Tensor resized = empty(shape, self.scalar_type(), {}, {}, {}, {});
+    if (resized.numel() > self.numel()) self.unsafeGetTensorImpl()->set_storage_keep_dtype(resized.storage());
+    self.unsafeGetTensorImpl()->set_sizes_contiguous(shape);
+    return self;
+}
+
+Tensor one_on_cpu(const Tensor& like) { return at::empty({}, like.options().device(c10::kCPU)); }
+
+Tensor first_element(const Tensor& self) {
+    const Tensor element = one_on_cpu(self);
+    wb_transfer(element.data_ptr(), self.data_ptr(), self.element_size());
+    return element;
+}
+
+Tensor& fill_from(Tensor& self, const Tensor& value) {
+    const Tensor element = one_on_cpu(self).copy_(value.is_cuda() ? first_element(value) : value);
+    if (self.is_non_overlapping_and_dense()) wb_set_elements(self.data_ptr(), self.numel(), self.element_size(), element.data_ptr(), 0);
+    else wb_left_out("aten::fill_");
+    return self;
+}
+
+Tensor& fill(Tensor& self, const at::Scalar& value) { return fill_from(self, one_on_cpu(self).fill_(value)); }
+Tensor& zero(Tensor& self) { return fill(self, 0); }
+at::Scalar item(const Tensor& self) { return first_element(self).item(); }
+
+Tensor& copy(Tensor& self, const Tensor& source, bool) {
+    if (!self.numel()) return self;
+    const Tensor from = source.is_cuda() ? source : source.to(self.scalar_type()).contiguous();
+    if (from.dtype() == self.dtype() && from.numel() == self.numel() && from.is_contiguous() && self.is_contiguous()) {
+        wb_transfer(self.data_ptr(), from.data_ptr(), self.nbytes());
+        return self;
+    }
+    if (!self.is_cuda()) return self.copy_(first_element(from));
+    return fill_from(self, from.as_strided({}, {}));  // right for a tensor of one value, as most here are
+}
+
+Tensor& count_up(Tensor& self) {
+    const int fill = self.scalar_type() == at::kBFloat16 ? 3 : self.is_floating_point() ? 2 : 1;
+    wb_set_elements(self.data_ptr(), self.numel(), self.element_size(), nullptr, fill);
+    return self;
+}
+
+Tensor& arange(const at::Scalar& start, const at::Scalar& end, const at::Scalar& step, Tensor& out) {
+    resize(out, {int64_t(std::ceil((end.toDouble() - start.toDouble()) / step.toDouble()))}, {});
+    if (start.equal(0) && step.equal(1)) return count_up(out);
+    wb_left_out("aten::arange");
+    return out;
+}
+
+// Puts a tensor of the same shape on `device` in place of each one in `value`.
+void move_shapes(c10::IValue& value, c10::Device device) {
+    if (value.isDevice()) value = device;
+    if (value.isTensor() && value.toTensor().defined()) {
+        const Tensor old = value.toTensor();
+        value = at::empty_strided(old.sizes(), old.strides(), old.options().device(device));
+    } else if (value.isList()) {
+        auto list = value.toList().copy();
+        for (size_t i = 0; i < list.size(); ++i) {
+            c10::IValue entry = list.get(i);
+            move_shapes(entry, device);
+            list.set(i, entry);
+        }
+        value = list;
+    }
+}
+
+void any_other_operation(const c10::OperatorHandle& operation, Stack* stack) {
+    const auto& schema = operation.schema();
+    const auto* alias = schema.returns().empty() ? nullptr : schema.returns()[0].alias_info();
+    if (alias && !alias->isWrite())  // a view touches no element, so the CPU's kernel serves
+        return operation.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+    wb_left_out(schema.name().c_str());
+    const size_t first = stack->size() - schema.arguments().size();
+    if (alias || schema.returns().empty()) {  // it returns the tensors that it was to write into
+        Stack written;
+        for (size_t i = 0; alias && i < schema.arguments().size(); ++i)
+            if (schema.arguments()[i].alias_info()) written.push_back((*stack)[first + i]);
+        stack->resize(first);
+        stack->insert(stack->end(), written.begin(), written.end());
+        return;
+    }
+    for (size_t i = first; i < stack->size(); ++i) move_shapes((*stack)[i], c10::kMeta);
+    try {
+        operation.callBoxed(stack);
+    } catch (const c10::NotImplementedError&) {
+        wb_give_up(("The launcher calls " + schema.name() + ", whose result has no known shape without a GPU.").c_str());
+    }
+    for (size_t i = first; i < stack->size(); ++i) move_shapes((*stack)[i], gpu);
+}
+
+TORCH_LIBRARY_IMPL(aten, CUDA, library) {
+    c10::SetStackTraceFetcher([] { return std::string(); });
+    c10::SetAllocator(c10::kCUDA, new Allocator);
+    c10::impl::DeviceGuardImplRegistrar(c10::kCUDA, new c10::impl::FakeGuardImpl<c10::kCUDA>);
+    library.impl("empty.memory_format", [](c10::SymIntArrayRef shape, Maybe<at::ScalarType> dtype, Maybe<at::Layout>, Maybe<at::Device>, Maybe<bool>, Maybe<at::MemoryFormat> format) {
+        return empty(C10_AS_INTARRAYREF_SLOW(shape), dtype, {}, {}, {}, format);
+    });
+    library.impl("empty_strided", empty_strided);
+    library.impl("resize_", resize);
+    library.impl("fill_.Scalar", fill);
+    library.impl("fill_.Tensor", fill_from);
+    library.impl("zero_", zero);
+    library.impl("copy_", copy);
+    library.impl("arange.start_out", arange);
+    library.impl("_local_scalar_dense", item);
+}
+
+TORCH_LIBRARY_IMPL(_, CUDA, library) { library.fallback(torch::CppFunction::makeFromBoxedFunction<any_other_operation>()); }
+
+}  // namespace
+
+Tensor& wb::tensor(at::IntArrayRef shape, at::ScalarType dtype, const at::Scalar& value) {
+    return fill(*new Tensor(empty(shape, dtype, {}, {}, {}, {})), value);
+}
+
+Tensor& wb::tensor(at::IntArrayRef shape, at::ScalarType dtype, Arange) { return count_up(tensor(shape, dtype)); }
+
+namespace c10::cuda {
+
+DeviceIndex device_count() noexcept { return 1; }
+DeviceIndex current_device() { return 0; }
+void set_device(DeviceIndex, bool) {}
+void device_synchronize() {}
+cudaError_t GetDevice(DeviceIndex* device) { return *device = 0, cudaSuccess; }
+cudaError_t SetDevice(DeviceIndex, bool) { return cudaSuccess; }
+cudaError_t MaybeSetDevice(DeviceIndex) { return cudaSuccess; }
+DeviceIndex ExchangeDevice(DeviceIndex) { return 0; }
+DeviceIndex MaybeExchangeDevice(DeviceIndex) { return 0; }
+void SetTargetDevice() {}
+CUDAStream getCurrentCUDAStream(DeviceIndex) { return CUDAStream(Stream(Stream::DEFAULT, gpu)); }
+CUDAStream getDefaultCUDAStream(DeviceIndex) { return getCurrentCUDAStream(); }
+CUDAStream getStreamFromPool(bool, DeviceIndex) { return getCurrentCUDAStream(); }
+CUDAStream getStreamFromExternal(cudaStream_t, DeviceIndex) { return getCurrentCUDAStream(); }
+void setCurrentCUDAStream(CUDAStream) {}
+cudaStream_t CUDAStream::stream() const { return nullptr; }
+
+void c10_cuda_check_implementation(int32_t error, const char*, const char*, uint32_t, bool) {
+    TORCH_CHECK(error == cudaSuccess, "CUDA error ", error);
+}
+
+namespace CUDACachingAllocator {
+c10::Allocator* allocator = new ::Allocator;  // of the real one's methods, launchers use those of its base
+}
+
+}  // namespace c10::cuda
+
+namespace at::cuda {
+
+cudaDeviceProp* getCurrentDeviceProperties() {
+    static cudaDeviceProp card;
+    cudaGetDeviceProperties(&card, 0);
+    return &card;
+}
+
+cudaDeviceProp* getDeviceProperties(c10::DeviceIndex) { return getCurrentDeviceProperties(); }
+int warp_size() { return 32; }
+c10::Allocator* getCUDADeviceAllocator() { return c10::GetAllocator(c10::kCUDA); }
+void* getCurrentCUDABlasHandle(bool) { return nullptr; }
+
+}  // namespace at::cuda
