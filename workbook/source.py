@@ -143,7 +143,15 @@ def _name_unsupported(source: str) -> str:
 def _without_host_functions(source: str) -> str:
     """Blank the functions that launch kernels or call host libraries, and those that call them."""
     code = code_only(source)
-    candidates = [function for function in functions(source) if not DEVICE_CODE.search(function.head)]
+    on_device = " ".join(code[f.span] for f in functions(source) if DEVICE_CODE.search(f.head))
+
+    def may_be_device_code(function: Declaration) -> bool:
+        """A macro before the name, such as C10_DEVICE, may stand for __device__."""
+        name = function.name.split("::")[-1]
+        has_macro = re.search(r"\b[A-Z_][A-Z_\d]{3,}\b", function.head.split(f"{name}(")[0])
+        return bool(DEVICE_CODE.search(function.head) or (has_macro and re.search(rf"\b{name}\b", on_device)))
+
+    candidates = [function for function in functions(source) if not may_be_device_code(function)]
     marks = HOST_CODE
     while hosts := [f for f in candidates if re.search(marks, code[f.span])]:
         candidates = [function for function in candidates if function not in hosts]

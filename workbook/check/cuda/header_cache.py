@@ -36,9 +36,10 @@ def compiled(key: str, run: Callable[[list[str]], bytes], folders: Iterable[str]
 
     def build() -> bytes:
         started = time.time()
-        with tempfile.NamedTemporaryFile() as rule:
-            output = run(["-MD", "-MF", rule.name])
-            headers = _prerequisites(os.fsdecode(Path(rule.name).read_bytes()))
+        with tempfile.TemporaryDirectory() as work:
+            rule = Path(work, "rule")
+            output = run(["-MD", "-MF", str(rule)])
+            headers = _prerequisites(os.fsdecode(rule.read_bytes()))
         stamps = _stamps([*headers, *_rivals(headers, list(folders))])
         for header in headers:
             if started <= os.path.getmtime(header) <= time.time():

@@ -54,9 +54,9 @@ class Launched(ctypes.Structure):
 
 class NativeRecording(ctypes.Structure):
     _fields_ = (
-        ("finding", NativeFinding),
         *((name, c_int64) for name in ("ending", "launch_count", "empty_launches", "memory_bytes")),
         *(("message", c_char * 1024), ("left_out", c_char * 1024), ("launches", Launched * 512)),
+        ("finding", NativeFinding),
     )
 
 

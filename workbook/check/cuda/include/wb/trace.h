@@ -72,7 +72,7 @@ inline void reset_memory() {
     ++epoch;
     has_entries = false;
     for (int i = 1; i <= traced->buffer_count; ++i)
-        if (!slots[i].backing) slots[i] = traced->buffers[i - 1];
+        if (i < first_array_slot || i >= first_array_slot + array_limit) slots[i] = traced->buffers[i - 1];
     for (int i = 0; wb_arrays[i].backing; ++i) {
         Slot& slot = slots[first_array_slot + i];
         slot.bytes = wb_arrays[i].backing == wb_dynamic_shared ? traced->dynamic_shared_bytes : wb_arrays[i].bytes;

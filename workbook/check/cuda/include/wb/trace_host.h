@@ -24,10 +24,10 @@ struct Launched {
 enum Ending : int64_t { died, returned, found, refused, gave_up, lacked_symbol, too_large, too_small };
 
 struct Recording {
-    Finding finding;
     int64_t ending, launch_count, empty_launches, memory_bytes;
     char message[1024], left_out[1024];
     Launched launches[launch_limit];
+    Finding finding;
 };
 
 struct Kernel {
