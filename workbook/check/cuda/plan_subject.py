@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from workbook.check.cuda.examine import Examiner
-from workbook.check.cuda.instrument import Instrumented
 from workbook.check.cuda.flags import NO_FLAGS, Flags
-from workbook.check.cuda.routes import instrument_file
+from workbook.check.cuda.instrument import Instrumented
 from workbook.check.cuda.plan import Plan
+from workbook.check.cuda.routes import instrument_file
 from workbook.check.cuda.tracer import BUFFER_BYTES_LIMIT, Tracer, thread_stacks
 from workbook.check.finding import Finding
 from workbook.check.report import Report

@@ -1,4 +1,4 @@
-"""The hooks for a launcher. Its numbers are treated as a kernel's, but it calls real libraries, and may throw."""
+"""The hooks for a launcher. Its numbers are like a kernel's, but it calls real libraries, and may throw."""
 
 import re
 

@@ -1,7 +1,7 @@
 """Choose how to build the kernel that --grid, --block and --args launch.
 
 Our own headers are quick and work everywhere, so they are tried first. A file that needs more gets the real
-ones. If those are not installed, or the file lacks headers of its own, what the kernel does not need is left out.
+ones. If those are not installed, or do not help, what the kernel does not need is left out.
 """
 
 import contextlib

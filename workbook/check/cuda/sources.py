@@ -1,4 +1,4 @@
-"""The user's files, with their lines numbered straight through, so that one number names a file and a line."""
+"""The user's files, their lines numbered straight through, so that one number names a file and a line."""
 
 import hashlib
 import os

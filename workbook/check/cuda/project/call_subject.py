@@ -166,9 +166,7 @@ class CallSubject(Subject):
         if None in self.examiners.values():
             lines.append("Of a library's own kernels, only the grids were checked.")
         if self.left_out:
-            lines.append(
-                f"Not computed, so their buffers kept their first values: {', '.join(sorted(self.left_out))}."
-            )
+            lines.append(f"Not computed, so their results are not real: {', '.join(sorted(self.left_out))}.")
         return lines
 
 

@@ -163,7 +163,8 @@ class _Builder:
 
         if is_outside(name) and DOES_NOTHING.fullmatch(name):
             label = f'@{name}.name = private constant [{len(name) + 1} x i8] c"{name}\\00"'
-            return f"{label}\ndefine weak i32 @{name}(...) {{\n call void @wb_left_out(ptr @{name}.name)\n ret i32 0\n}}"
+            body = f"  call void @wb_left_out(ptr @{name}.name)\n  ret i32 0"
+            return f"{label}\ndefine weak i32 @{name}(...) {{\n{body}\n}}"
         if is_outside(name):
             text = re.sub(r" (dso_local|hidden|extern_weak)\b|(?<= =) external\b| !dbg !\d+", "", text)
             return re.sub(r"^(declare|\S+ =)", r"\1 extern_weak", text)

@@ -294,7 +294,8 @@ class Translator:
     def _do_atom(self, it: Instruction) -> str:
         [kind], (target, address, *operands) = it.types, it.operands
         updated = self._result(it, ATOMICS[it.take(ATOMICS) or ""], [self._temporary("old"), *operands], kind)
-        return f"{self._pointer(it, address)} const auto old = *at; *at = {updated}; {self._write(target, 'old')}"
+        update = f"const auto old = *at; *at = {updated}; "
+        return self._pointer(it, address) + update + self._write(target, "old")
 
     def _do_red(self, it: Instruction) -> str:
         it.operands.insert(0, "_")
@@ -308,7 +309,8 @@ class Translator:
         if len(rest) > ("L2::cache_hint" in it.modifiers):  # how much to read, or whether to read nothing
             limit = self._bits(rest[0])
             copied = f"{limit} ? 0 : {copied}" if self.registers.get(rest[0]) == "bool" else limit
-        return f"copy_padded({self._address(to, True)}, {self._address(source, False)}, {self._bits(size)}, {copied});"
+        addresses = f"{self._address(to, True)}, {self._address(source, False)}"
+        return f"copy_padded({addresses}, {self._bits(size)}, {copied});"
 
     def _do_shfl(self, it: Instruction) -> str:
         targets, value, lane, bounds, *mask = it.operands

@@ -17,7 +17,7 @@ BUILT_IN_READ = re.compile(r"call [\w ]*@_ZN\d+__cuda_builtin_(\w+)_t17__fetch_b
 # Their bodies only change the address space, which for us takes real work.
 REPLACED = ("__nv_cvta_generic_to_shared_impl", "__nv_cvta_shared_to_generic_impl")
 GPU_ONLY = re.compile(
-    r" addrspace\(\d+\)| ptx_kernel| #\d+\b(?=$|[ ,])|,? comdat(\([^()]*\))?| externally_initialized| contract"
+    r" addrspace\(\d+\)| ptx_kernel| #\d+\b(?=$|[ ,])|,? comdat(\([^()]*\))?| externally_initialized"
     r"| \"nvvm\.\w+\"(=\"[^\"]*\")?",
     re.M,
 )
@@ -26,7 +26,8 @@ LINKAGE = (
 )
 ASSEMBLY = re.compile(r'call (.*?) asm [\w ]*"([^"]*)", "([^"]*)"\((.*)\)$')
 ATOMIC = re.compile(
-    r'(?:atomicrmw (?:volatile )?(\w+)|cmpxchg(?: weak| volatile)*) (.*?)( syncscope\(".*"\))?( [a-z_]+)+, align \d+$'
+    r"(?:atomicrmw (?:volatile )?(\w+)|cmpxchg(?: weak| volatile)*) (.*?)"
+    r'( syncscope\(".*"\))?( [a-z_]+)+, align \d+$'
 )
 
 
@@ -44,7 +45,7 @@ class Retargeted:
         self.parts = {
             self._names[name]: self._part(name)
             for name in self.reached
-            if self._names[name] == renamed(name) or name.startswith("llvm.") and self._names[name] == name
+            if self._names[name] == renamed(name) or (name.startswith("llvm.") and self._names[name] == name)
         }
 
     @property

@@ -1,4 +1,4 @@
-"""What device IR expects of a GPU, written as C++ over our own device library: intrinsics, atomics and PTX."""
+"""What device IR expects of a GPU, as C++ over our own device library: intrinsics, atomics and PTX."""
 
 import re
 
