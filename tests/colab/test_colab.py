@@ -1,4 +1,4 @@
-"""Our wheel in an environment with Colab's versions: `make test-colab`. This is not Colab, and has no card."""
+"""Our wheel in an environment with Colab's versions: `make test-colab`. It is not Colab, and has no card."""
 
 import importlib.metadata
 import os
