@@ -1,6 +1,8 @@
 """Search over n for the first size that breaks: climb, bisect, then probe below the answer."""
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +17,8 @@ DEFAULT_MAX_N = 2**34
 # A fault that needs n to be a multiple of something shows again one of these below.
 PERIODS = sorted({*range(2, 9), 10, 12, 100, 1000, 10_000, *(2**power for power in range(4, 34))})
 BUDGET_FOR_PERIODS = 1 / 64
+BUDGET_FOR_BRANCHES = 1 / 8
+TRIES_FOR_BRANCHES = 64
 
 
 def check(*args: Any) -> Report:
@@ -104,6 +108,7 @@ class Search:
 
     def _first_fault(self) -> int | None:
         bad = self._climb() or self._fault_below_refusal()
+        bad = self._fault_at_a_branch(bad or self.top + 1) or bad
         while True:
             while bad and (lower := self._recurs_below(bad)):
                 bad = lower
@@ -153,6 +158,35 @@ class Search:
             is_refused_or_breaks, max(n for n in self._accepted() if n < refused), refused, stride
         )
         return n if self._breaks(n) else None
+
+    def _fault_at_a_branch(self, end: int) -> int | None:
+        """A fast path such as `if (n * 4 <= 12288)` may break only in its last few sizes."""
+        budget, bad = min(self.subject.budget_spent() + BUDGET_FOR_BRANCHES, 1), None
+        for _ in range(TRIES_FOR_BRANCHES):
+            sizes = next(self._sizes_near_a_turn(bad or end), None)
+            if not sizes or self.subject.budget_spent() >= budget:
+                break
+            if broken := next((n for n in sizes if self._breaks(n)), None):
+                good = max(n for n in self._accepted() if n < broken)
+                bad = self._narrow(self._breaks, good, broken, self._stride())
+        return bad
+
+    def _sizes_near_a_turn(self, end: int) -> Iterator[list[int]]:
+        """For each test that came out differently at two sizes, some untried sizes between them."""
+        by_test = defaultdict(list)
+        for n in self._accepted():
+            for test, margin in self.outcomes[n].margins.items():
+                by_test[test].append((n, margin))
+        stride = self._stride()
+        for margins in by_test.values():
+            for (low, before), (high, after) in itertools.pairwise(margins):
+                if before * after < 0 and math.isfinite(before - after):
+                    turn = low + int((high - low) * before / (before - after))  # if the test is linear in n
+                    sizes = {n - n % stride for n in (turn - stride, turn, turn + stride, (low + high) // 2)}
+                    if untried := sorted(
+                        n for n in sizes if low < n < min(high, end) and n not in self.outcomes
+                    ):
+                        yield untried
 
     def _recurs_below(self, bad: int) -> int | None:
         budget = min(self.subject.budget_spent() + BUDGET_FOR_PERIODS, 1)

@@ -4,6 +4,7 @@ The answers are rough. They ignore the order of statements, and join all the cal
 """
 
 import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,8 @@ BLOCK_INDEX = re.compile(r"@(_ZL8)?blockIdx\b|sreg\.ctaid")
 THREAD_INDEX = re.compile(r"@(_ZL9)?threadIdx\b|sreg\.tid")
 GRID_SIZE = re.compile(r"@(_ZL\d)?(blockDim|gridDim)\b|sreg\.n(tid|ctaid)")
 INDEXING = re.compile(r"getelementptr [^,]*, ptr [^,]+, i\d+ [^,]+$")  # p[i], and not a struct's field
+# wb::Format<exponent bits, fraction bits>, which every half and bfloat16 goes through.
+SMALL_FLOAT = re.compile(r".*2wb6FormatILi\d+ELi(\d+)E\w*?6(encode|decode)")
 ANCESTORS_LIMIT = 2000
 
 Value = tuple[str, str]  # a function, and a name in it
@@ -27,7 +30,7 @@ class History:
     """The instructions that a value was computed from, and what they read."""
 
     values: frozenset[Value]
-    traits: frozenset[str]  # opcodes, and "block", "thread", "grid size" or "data"
+    traits: frozenset[str]  # opcodes, and "block", "thread", "grid size", "data" or "counter"
 
 
 class Function:
@@ -48,6 +51,30 @@ class Function:
             return pointer
         return re.sub(LOCAL, lambda operand: f"({self.home(operand[0])})", text)
 
+    def operands(self, value: str) -> list[str]:
+        return re.findall(LOCAL, self.instructions.get(value, ""))
+
+    def opcode(self, value: str) -> str:
+        return self.instructions.get(value, "").split(" ", 1)[0]
+
+    def without_casts(self, value: str) -> str:
+        while self.opcode(value) in ("sext", "zext", "trunc") and self.operands(value):
+            value = self.operands(value)[0]
+        return value
+
+    def is_counter(self, value: str) -> bool:
+        """Whether it is stored in the variable that it was computed from, as in `i += stride`."""
+        value = self.without_casts(value)
+        if self.opcode(value) not in ("add", "sub", "mul", "shl"):
+            return False
+        loads = [
+            load for load in map(self.without_casts, self.operands(value)) if self.opcode(load) == "load"
+        ]
+        homes = [self.home(pointer) for load in loads for pointer in self.operands(load)]
+        return any(
+            value == self.without_casts(stored) for home in homes for stored in self.stored.get(home, [])
+        )
+
     def is_element(self, pointer: str) -> bool:
         """Whether it points into a buffer, as `p[i]` and `p[i].x` do."""
         text = self.instructions.get(pointer, "")
@@ -60,7 +87,12 @@ class Flow:
         self._definitions = definitions
         self.function = functools.cache(lambda name: Function(definitions[name]))
         self.history = functools.cache(self._history)
+        self.size_tests = itertools.count()  # numbers the tests that depend on the size alone
         self._step = functools.cache(self._step_back)
+
+    @functools.cached_property
+    def has_small_floats(self) -> bool:
+        return any(SMALL_FLOAT.match(name) for name in self._definitions)
 
     def feeds_itself(self, function: str, result: str, operand: str) -> bool:
         """Whether the result comes back as this operand, as in `i += stride` or `h = h * 31 + c`."""
@@ -85,9 +117,11 @@ class Flow:
             passed = [] if entered else self._arguments(name, function.parameters.index(value))
             return [(caller, argument, False) for caller, argument in passed], set()
         text = function.instructions.get(value, "")
-        opcode, operands = text.split(" ", 1)[0], re.findall(LOCAL, text)
+        opcode, operands = function.opcode(value), function.operands(value)
         built_ins = {"block": BLOCK_INDEX, "thread": THREAD_INDEX, "grid size": GRID_SIZE}
         traits = {trait for trait, pattern in built_ins.items() if pattern.search(text)}
+        if function.is_counter(value):
+            traits.add("counter")
         sources = []
         if opcode == "load" and operands:
             pointer = operands[0]
@@ -95,6 +129,8 @@ class Flow:
             if function.is_element(pointer) or is_dereference:
                 traits.add("data")
             operands = function.stored.get(function.home(pointer), [])
+        elif opcode == "shl":  # the distance says little about the result
+            operands = re.findall(LOCAL, text.split(",")[0])
         elif opcode == "alloca":  # passed by reference
             operands = function.stored.get(value, [])
         elif opcode == "getelementptr":

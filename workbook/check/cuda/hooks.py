@@ -20,7 +20,7 @@ EVENTS = (
     *("nothing", "overflow", "address", "comparison", "stored", "divisor", "out_of_bounds", "assertion"),
     *("step_cap", "zero_divisor", "null_pointer", "inline_ptx", "nested_launch", "size_of_launch"),
 )
-PLAIN, HIGH, SCRAMBLED = "0", "1", "2"
+PLAIN, HIGH = "0", "1"
 SIGNED, UNSIGNED, QUIET, ROTATION, UNPACKING = 1, 2, 4, 8, 16
 COUNTER, FROM_DATA, POSITION, SHIFTED, MIXING, HASHING = 32, 64, 128, 256, 512, 1024
 LEFT_FACTOR, RIGHT_FACTOR = 2048, 4096

@@ -2,24 +2,19 @@
 
 import re
 
-from workbook.check.cuda import ir
-from workbook.check.cuda.emitter import BITS, FLOAT_DIGITS, SIZES, Emitter, Instruction
+from workbook.check.cuda import ir, roles
+from workbook.check.cuda.emitter import BITS, FLOAT_DIGITS, SIZES, Emitter, Instruction, size_of
 from workbook.check.cuda.hooks import (
     HIGH,
+    MARGIN_COUNT,
     OPS,
     PLAIN,
-    QUIET,
     ROTATION,
-    SCRAMBLED,
     SIGNED,
-    UNPACKING,
     UNSIGNED,
 )
 
-RECURRENCE = re.compile(r"\b(\w+)\s*(?:\*=|=[^;=]*(?:\b\1\s*\*|\*\s*\1\b))")  # h = h * 31 + c
-SHIFT_RECURRENCE = re.compile(  # h += h << 10, or h = (h << 5) + h + c
-    r"\b(\w+)\s*(?:[-+^]=|=(?=(?:[^;=]*\b\1\b){2}))[^;=]*\b\1\s*<<"
-)
+BFLOAT16_DIGITS = 8
 
 
 def binary(code: Emitter, it: Instruction) -> str | None:
@@ -33,9 +28,12 @@ def binary(code: Emitter, it: Instruction) -> str | None:
         if op in ("div", "rem", "shr"):
             hook, flags = "quotient", flags | (SIGNED if it.opcode[0] in "sa" else UNSIGNED)
         elif op in ("and", "or", "xor"):
-            hook, flags = "bitwise", flags | (ROTATION if {a, b} & code.shifted_right else 0)
+            hook, flags = "bitwise", flags | (ROTATION if roles.is_shifted_right(code, a, b) else 0)
         else:
-            hook, flags = "arithmetic", flags | (SIGNED if it.is_signed else 0)
+            hook, flags = (
+                "arithmetic",
+                flags | (SIGNED if it.is_signed else 0) | roles.of_arithmetic(code, it, a, b),
+            )
             if not it.is_signed:
                 tags = [literal_tag(code, op, kind, a, is_left=True), literal_tag(code, op, kind, b)]
         operands = (code.wide(kind, a), tags[0], code.wide(kind, b), tags[1])
@@ -49,31 +47,31 @@ def literal_tag(code: Emitter, op: str, kind: str, value: str, is_left: bool = F
     if not re.fullmatch(r"-?\d+", value):
         return code.tag(value)
     number = int(value)
-    is_odd_constant = number % 2 == 1 and number & (number + 1) != 0  # not a mask such as 1023
-    if op in ("add", "mul") and is_odd_constant and abs(number) >= 2**20:
-        return SCRAMBLED
-    if op == "mul" and number % 2 == 1 and number >= 31 and RECURRENCE.search(code.source_line):
-        return SCRAMBLED
-    if op == "shl" and not is_left and SHIFT_RECURRENCE.search(code.source_line):
-        return SCRAMBLED
     is_high = number < -(2**24) or (number < 0 and op == "sub" and is_left)
     return HIGH if is_high and kind == "i32" else PLAIN
 
 
 def float_operation(code: Emitter, it: Instruction) -> str:
     code.keep(it)
-    return code.merged(re.findall(r"%\d+", it.rest))
+    tag = code.merged(re.findall(r"%\d+", it.rest))
+    narrowed = re.search(r"(double \S+) to float", it.rest)
+    return code.hook("i64", "to_smaller_float", 24, narrowed[1], tag, code.place) if narrowed else tag
 
 
 def compare(code: Emitter, it: Instruction) -> None:
     predicate, rest = it.rest.split(" ", 1)
     kind, a, b = it.two_operands(rest)
     if kind in BITS and not code.quiet:
-        if predicate[1:] in ("gt", "le"):  # the hook thinks in terms of a < b
+        if predicate[1:] in ("gt", "le"):  # the hooks think in terms of a < b
             a, b = b, a
         if code.place:
             code.module.thresholds |= {int(side) for side in (a, b) if side.isdigit()}
         flags = {"s": SIGNED, "u": UNSIGNED}.get(predicate[0], 0)
+        if flags and roles.is_size_test(code, it):
+            _size_test(
+                code,
+                *("double " + code.value(f"{predicate[0]}itofp {kind} {side} to double") for side in (a, b)),
+            )
         code.hook(
             "void", "compare", flags, BITS[kind], *code.tagged(kind, a), *code.tagged(kind, b), code.place
         )
@@ -81,11 +79,32 @@ def compare(code: Emitter, it: Instruction) -> None:
 
 
 def compare_floats(code: Emitter, it: Instruction) -> None:
+    parts = re.search(r"(\w+) (float|double) (\S+), (\S+)", it.rest)
+    if parts and not code.quiet:
+        predicate, kind, a, b = parts.groups()
+        if predicate[1:] in ("gt", "le"):
+            a, b = b, a
+        if predicate[1:] in ("lt", "le", "gt", "ge") and roles.is_size_test(code, it):
+            _size_test(code, as_double(code, kind, a), as_double(code, kind, b))
+        code.hook("void", "decision", 64, 0, code.merged([a, b]), code.place)
     code.keep(it)
+
+
+def _size_test(code: Emitter, a: str, b: str) -> None:
+    code.hook("void", "size_test", next(code.module.flow.size_tests) % MARGIN_COUNT, a, b)
 
 
 def switch(code: Emitter, it: Instruction) -> None:
+    kind, value = ir.typed(it.rest.split(",")[0])
+    if kind in BITS and not code.quiet:
+        # The instruction's place comes after its list of cases.
+        code.locate(ir.debug_node(code.body[code.body.find(it.text) :]))
+        code.hook("void", "decision", BITS[kind], *code.tagged(kind, value), code.place)
     code.keep(it)
+
+
+def as_double(code: Emitter, kind: str, value: str) -> str:
+    return "double " + (value if kind == "double" else code.value(f"fpext {kind} {value} to double"))
 
 
 def cast(code: Emitter, it: Instruction) -> str | None:
@@ -97,20 +116,22 @@ def cast(code: Emitter, it: Instruction) -> str | None:
         saturating = f"{to} @llvm.{it.opcode}.sat.{to}.f{8 * SIZES[kind]}"
         code.module.declarations.add(f"declare {saturating}({kind})")
         code.out.append(f"  {it.name} = call {saturating}({operand})")
-        double = "double " + (a if kind == "double" else code.value(f"fpext {operand} to double"))
+        double = as_double(code, kind, a)
         arguments = (flags, BITS[to], double, code.tag(a), code.wide(to, it.name), code.place)
-        return None if code.quiet else code.hook("i64", "from_float", *arguments)
+        return code.merged([a]) if code.quiet else code.hook("i64", "from_float", *arguments)
     code.keep(it)
-    if kind not in BITS or (it.opcode == "trunc" and to == "i8" and a in code.shifted_right):
+    if kind not in BITS or (it.opcode == "trunc" and to == "i8" and roles.is_shifted_right(code, a)):
         return None  # (uint8_t)(x >> 8) picks out a byte
     if to in BITS:
         if it.opcode == "trunc":
-            flags = code.quiet | QUIET * (a in code.folded) | UNPACKING * (a in code.bitwise)
+            flags = code.quiet | roles.of_narrowing(code, it, a)
         return code.hook("i64", "resize", flags, BITS[kind], BITS[to], *code.tagged(kind, a), code.place)
-    if to in FLOAT_DIGITS and not code.quiet:
-        return code.hook(
-            "i64", "to_float", flags, BITS[kind], FLOAT_DIGITS[to], *code.tagged(kind, a), code.place
+    if to in FLOAT_DIGITS:
+        digits = (
+            FLOAT_DIGITS[to],
+            BFLOAT16_DIGITS if code.module.flow.has_small_floats else FLOAT_DIGITS["float"],
         )
+        return code.hook("i64", "to_float", flags, BITS[kind], *digits, *code.tagged(kind, a), code.place)
     if to == "ptr":
         use_as_address(code, kind, a)
     return None
@@ -118,7 +139,9 @@ def cast(code: Emitter, it: Instruction) -> str | None:
 
 def use_as_address(code: Emitter, kind: str, value: str, base: str = "ptr null", element: str = "i8") -> None:
     if kind in BITS and code.tag(value) != PLAIN:
-        code.hook("void", "address", BITS[kind], *code.tagged(kind, value), code.place)
+        code.hook(
+            "void", "address", BITS[kind], *code.tagged(kind, value), base, size_of(element), code.place
+        )
 
 
 def choice(code: Emitter, it: Instruction) -> str | None:
