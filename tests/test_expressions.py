@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from workbook.check.cuda.plan import Plan, argument, split
+from workbook.check.cuda.plan import Plan, argument, as_text, split
 from workbook.code import Kernel
 from workbook.errors import InputError
 from workbook.launch import cdiv
@@ -17,7 +17,15 @@ SIZES = {
         ["100_000", "100,000", "1e5", "1E+5", " 100 000 ", "100\u202f000", "10^5", "0.1e6"], 10**5
     ),
     **dict.fromkeys(["2**31-1", "2^31 - 1", "2^31 − 1", "2,147,483,647", "0x7fffffff"], 2**31 - 1),
-    **{"2^32": 2**32, "2**64": 2**64, "2^64-1": 2**64 - 1, "9007199254740993": 2**53 + 1},
+    **{
+        "2^32": 2**32,
+        "2³¹ − 1": 2**31 - 1,
+        "1000000000.0": 10**9,
+        "1 << 20": 2**20,
+        "2**64": 2**64,
+        "2^64-1": 2**64 - 1,
+        "9007199254740993": 2**53 + 1,
+    },
     **{"1.8446744073709551615e19": 2**64 - 1, "1e19+1": 10**19 + 1, "-7": -7, "65,536 × 2": 2**17},
 }
 
@@ -41,7 +49,6 @@ def test_sizes_are_exact(text, value):
             "1e-3",
             "1e99",
             "1e999",
-            "2³²",
             "n",
             "True",
         ),
@@ -99,7 +106,7 @@ def test_huge_values_are_refused(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["n.real", "abs(n)", "m", "n < 2", "n if n else 1", "[n]", "'a' * n", "min(n)", "min(*n, 1)", "n << 1"],
+    ["n.real", "abs(n)", "m", "n < 2", "n if n else 1", "[n]", "'a' * n", "min(n)", "min(*n, 1)", "n & 1"],
 )
 def test_nothing_else_is_evaluated(text):
     with pytest.raises(InputError):
@@ -112,6 +119,10 @@ def test_lists_as_people_type_them():
         " cdiv(n, 4),2, ",
         "(cdiv(n, 4), 2)",
         "dim3(cdiv(n, 4), 2)",
+        "[cdiv(n, 4), 2]",
+        "('cdiv(n, 4)', 2)",
+        as_text(["cdiv(n, 4)", 2]),
+        as_text(("cdiv(n, 4)", 2)),
         "cdiv(n, 4),\n2",
     ):
         assert split(text) == ["cdiv(n, 4)", "2"]
@@ -128,12 +139,34 @@ def test_arguments():
         "float32[n*1000]": ("float32", 7000, 0),
         "int32[n + 1] = arange": ("int32", 8, "arange"),
         "int64_t [cdiv(n, 2)]=7": ("int64", 4, 7),
+        "torch.float32[n, 4]": ("float32", 28, 0),
+        "unsigned long long[n][2u]=ones": ("uint64", 14, 1),
+        "float4[n]": ("float32", 28, 0),
+        "bf16[1e3 * n]": ("bfloat16", 7000, 0),
         "half[1]=-0.5": ("float16", 1, -0.5),
         "int32[2]=n-1": ("int32", 2, 6),
     }
     for text, expected in buffers.items():
         buffer = argument(text)(7)
         assert (buffer.dtype, buffer.count, buffer.fill) == expected
+
+
+@pytest.mark.parametrize(
+    ("grid", "args", "told"),
+    [
+        ("1", "n, float*", r"Argument 2: .*float32\[n\]"),
+        ("1", "const int* in, n", r"Argument 1: .*int32\[n\]"),
+        ("1", "float32(n)", r"Argument 1: .*float32\[n\]"),
+        ("1", "float[], n", r"Argument 1: .*float32\[n\]"),
+        ("1", "float32[n], int n", "Argument 2: .*value, as in n"),
+        ("1", "n, float32[n]=rand", r"Argument 2: .*'rand'.*=arange"),
+        ("1", "float32[rows]", "Argument 1: .*the value of rows"),
+        ("ceil(n / 256)", "n", r"The grid: .*cdiv\(n, 256\)"),
+    ],
+)
+def test_a_mistake_names_its_argument_and_the_right_form(grid, args, told):
+    with pytest.raises(InputError, match=told):
+        Plan(Kernel(""), None, grid, "1", args).parse()
 
 
 def test_noise_is_read_or_refused_and_nothing_else():

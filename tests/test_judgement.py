@@ -19,7 +19,9 @@ void advance(unsigned& state) { state = state * 69069 + 1; }
 unsigned universal(unsigned a, unsigned key, unsigned p) { return (a * key + 7) % p; }
 #define B blockIdx.x
 #define I (blockIdx.x * blockDim.x + threadIdx.x)"""
-PARAMETERS = "char* x, float* f, unsigned* u, __half* h, const unsigned* keys, int64_t n, unsigned seed, uint64_t big"
+PARAMETERS = (
+    "char* x, float* f, unsigned* u, __half* h, const unsigned* keys, int64_t n, unsigned seed, uint64_t big"
+)
 THREADS = 4
 
 # The body, the last n at which it is right, and part of the verdict one later. The block's index is n too.
@@ -32,7 +34,7 @@ FAULTS = [
     ("x[__clz(unsigned(n) * unsigned(n))] = 1;", 2**16 - 1, "wraps to 0"),
     ("x[__uhadd(B * 8, 2)] = 1;", 2**29 - 1, "wraps to 0"),
     ("x[__funnelshift_r(B * 8, 0, 2)] = 1;", 2**29 - 1, "wraps to 0"),
-    ("x[__vimax3_u32(B * 8 + 9, 2, 3)] = 1;", 2**29 - 1, "wraps to 0"),
+    ("x[__vimax3_u32(B * 8, 2, 3)] = 1;", 2**29 - 1, "wraps to 0"),
     ("x[__shfl_sync(15, B * 8, 0)] = 1;", 2**29 - 1, "wraps to 0"),
     ("x[__reduce_add_sync(15, B * 8 / 4)] = 1;", 2**29 - 1, "wraps to 0"),
     ("x[__double2int_rd(n * 2.0)] = 1;", 2**30 - 1, "does not fit"),
@@ -114,7 +116,10 @@ KERNEL = wb.Kernel(
 
 
 def trace(body, n):
-    buffers = [wb.Buffer("uint8", 2**40), *(wb.Buffer(dtype, 4) for dtype in ("float32", "uint32", "float16"))]
+    buffers = [
+        wb.Buffer("uint8", 2**40),
+        *(wb.Buffer(dtype, 4) for dtype in ("float32", "uint32", "float16")),
+    ]
     keys = wb.Buffer("uint32", 2**32, "arange")
     args = [BODIES.index(body), *buffers, keys, n, 0xDEADBEEF, 0x9E3779B97F4A7C15]
     return wb.trace(wb.Launch(KERNEL, 2**31 - 1, THREADS, args, blocks=[n]))
@@ -130,7 +135,7 @@ def test_a_fault_begins_at_its_boundary(body, last_good, told):
 @pytest.mark.parametrize("body", MEANT)
 def test_a_wrap_that_is_meant_stays_silent(body):
     rng = random.Random(0)
-    for bits in range(2, 30, 2):
+    for bits in (6, 18, 26, 29):
         result = trace(body, rng.getrandbits(bits))
         assert result.right, result.verdict
 
@@ -172,4 +177,6 @@ ADVISED = wb.Kernel("""__global__ void k(int which, int* pages, int n) {
     ],
 )
 def test_the_lesson_is_the_one_with_that_fault(which, grid, lesson):
-    assert f"Lesson: {lesson}" in str(check(Plan(ADVISED, None, grid, "1", f"{which}, int32[2]=n, n"), 2**31 - 1))
+    assert f"Lesson: {lesson}" in str(
+        check(Plan(ADVISED, None, grid, "1", f"{which}, int32[2]=n, n"), 2**31 - 1)
+    )

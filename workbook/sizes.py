@@ -3,6 +3,7 @@
 import ast
 import operator
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable
 from decimal import Decimal
@@ -13,7 +14,7 @@ from workbook.launch import cdiv
 LARGEST = 2**64
 LENGTH_LIMIT = 400
 ALLOWED = {  # by the variable's name
-    "n": "use n, integers, + - * // % **, brackets, cdiv, min and max",
+    "n": "use n, integers, + - * // % ** <<, brackets, cdiv, min and max",
     None: "type a whole number, such as 100,000 or 1e5 or 2**31-1",
 }
 
@@ -39,6 +40,7 @@ OPERATORS: dict[type, Callable[..., int]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
     ast.Pow: _power,
+    ast.LShift: lambda value, places: value * _power(2, places),
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }
@@ -53,7 +55,7 @@ def formula(text: str, variable: str | None = "n") -> Formula:
         raise InputError(f"An expression may have {LENGTH_LIMIT} characters, not {len(text):,}.")
     try:
         with warnings.catch_warnings(action="ignore"):
-            compute = _translate(ast.parse(text, mode="eval").body, variable)
+            compute = _translate(ast.parse(_as_python(text), mode="eval").body, variable)
     except InputError as error:
         raise InputError(f"Cannot read {text!r}: {error}.") from None
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -73,15 +75,23 @@ def formula(text: str, variable: str | None = "n") -> Formula:
 
 def parse_size(text: str) -> int:
     """A size as people type it: 2**31-1, 2^32, 1e5, 100_000 or 100,000."""
-    text = text.strip().replace("^", "**").replace("−", "-").replace("×", "*")
+    text = text.strip().replace("^", "**")
     if not text:
         raise InputError("Type a size, such as 100,000 or 2**31-1.")
     if len(text) <= LENGTH_LIMIT and not re.search("cdiv|min|max", text):
-        text = re.sub(r"(?<![\w.])\d+(?:\.\d+)?[eE]\+?\d{1,2}(?![\w.])", _without_exponent, text)
+        text = _as_python(text)
         text = re.sub(r"(?<![\w.,])[1-9]\d{0,2}([,\s])\d{3}(?:\1\d{3})*(?![\w.,])", _without_groups, text)
         if re.search(r"\d[,.]\d", text):
             raise InputError(f"{text!r} is not a whole number. Commas go between groups of three digits.")
     return formula(text, variable=None)(0)
+
+
+def _as_python(text: str) -> str:
+    """Whole numbers as people write them: 2³¹, 1e6, 1000000.0, and C's 256u."""
+    text = text.replace("−", "-").replace("×", "*")
+    text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda power: f"**{unicodedata.normalize('NFKC', power[0])}", text)
+    text = re.sub(r"\b(\d+)(?:u|ul|ull|l|ll)\b", r"\1", text, flags=re.I)
+    return re.sub(r"(?<![\w.])\d+(?:(?:\.\d+)?[eE]\+?\d{1,2}|\.0)(?![\w.])", _without_exponent, text)
 
 
 def _without_exponent(match: re.Match[str]) -> str:
@@ -109,6 +119,10 @@ def _translate(node: ast.expr, variable: str | None) -> Formula:
             function = FUNCTIONS[name]
         case ast.BinOp(_, op, _) if type(op) in HINTS:
             raise InputError(HINTS[type(op)])
+        case ast.Name(name) if variable:
+            raise InputError(f"the only variable is {variable}, so write the value of {name} in its place")
+        case ast.Call(ast.Name("ceil") | ast.Attribute(attr="ceil" | "cdiv")):
+            raise InputError("to divide and round up, write cdiv(n, 256)")
         case _:
             raise InputError(ALLOWED[variable])
     parts = [_translate(operand, variable) for operand in operands]

@@ -17,6 +17,8 @@ class Report:
     notes: list[str] = field(default_factory=list)  # shown if nothing was found
     caveats: list[str] = field(default_factory=list)  # always shown
     bytes_needed: int | None = None  # at the first bad n
+    has_one_size: bool = False  # nothing depends on n
+    ends_at_a_limit: bool = False  # the fault is that the first bad n cannot be launched
     refused_from: int | None = None
     other_faults: list[tuple[int, Finding]] = field(default_factory=list)  # each other kernel's first
 
@@ -41,6 +43,9 @@ class Report:
 
     @property
     def headline(self) -> str:
+        if self.has_one_size:
+            verdicts = {NOTHING_FOUND: "Nothing found", FAULT: "A fault", UNFINISHED: "Could not finish"}
+            return f"{verdicts[self.exit_code]} at the only size: the launch does not mention n."
         good = f" The last good n is {self.last_good_n}." if self.last_good_n else ""
         if self.first_bad_n:
             return f"The first bad n is {self.first_bad_n}." + (good if not self.first_unchecked_n else "")
@@ -50,7 +55,7 @@ class Report:
 
     @property
     def effort(self) -> str:
-        return f"{self.work} at {len(self.tried)} sizes"
+        return f"{self.work} at 1 size" if len(self.tried) == 1 else f"{self.work} at {len(self.tried)} sizes"
 
     @property
     def details(self) -> str:
@@ -62,11 +67,18 @@ class Report:
             if self.bytes_needed:
                 lines.append(f"This size needs {_memory(self.bytes_needed)} of memory.")
             lines += [f"Repair: {self.finding.repair}", f"Lesson: {self.finding.lesson}"]
+            if self.ends_at_a_limit and self.last_good_n:
+                searched = f"Below it, nothing was found in {self.effort}: this is a search, not a proof."
+                lines.append(" ".join([searched, *self.notes]))
             if cause := self.tried.get(self.first_unchecked_n or 0):
                 on_line = f" on line {cause.line}" if cause.line else ""
                 lines.append(
                     f"A smaller n may break too: n = {self.first_unchecked_n} stopped{on_line}. {cause.what}"
                 )
+        if self.has_one_size:
+            lines.append(
+                "To search over sizes, write the launch in terms of n, as in float32[n] and cdiv(n, 256)."
+            )
         for n, finding in self.other_faults:
             lines += ["", f"For {finding.kernel}, the first bad n is {n}.", str(finding)]
             lines.append(f"Repair: {finding.repair}")
@@ -87,6 +99,7 @@ class Report:
 def _as_json(first_bad_n: int | None, found: Finding | None) -> dict[str, Any]:
     return {
         "first_bad_n": first_bad_n,
+        "file": found.file if found else None,
         "line": found.line if found else None,
         "kind": found.kind if found else None,
     }

@@ -36,7 +36,7 @@ def validate_max_n(max_n: int) -> None:
 def search(subject: Subject, max_n: int = DEFAULT_MAX_N, every_kernel: bool = False) -> Report:
     """The first size that breaks. With `every_kernel`, also the first that breaks each of the others."""
     validate_max_n(max_n)
-    return Search(subject, max_n).run(every_kernel)
+    return Search(subject, max_n if subject.depends_on_n() else 1).run(every_kernel)
 
 
 class Search:
@@ -70,6 +70,8 @@ class Search:
             notes=self._notes(refused_from),
             caveats=self.subject.caveats(bad),
             bytes_needed=self.outcomes[bad].bytes_needed if bad else None,
+            has_one_size=not self.subject.depends_on_n(),
+            ends_at_a_limit=bool(bad and self.limit and bad > self.top),
             refused_from=refused_from,
             other_faults=list(self._other_faults(bad)) if every_kernel else [],
         )
@@ -88,7 +90,7 @@ class Search:
             notes.append(
                 f"The call refuses sizes from n = {refused_from}: {self.outcomes[refused_from].refused}"
             )
-        elif self.limit:
+        elif self.limit and not self.limit.fault:
             notes.append(f"The search ends there, since beyond it {self.limit.reason}.")
         if refused := [n for n in self._refused() if n < max(self._accepted())]:
             notes.append(f"Sizes that the call refuses, such as n = {refused[0]}, were skipped.")

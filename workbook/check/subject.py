@@ -39,6 +39,9 @@ class Subject(Protocol):
     def work_done(self) -> str:
         """What has run so far, such as "1,204 blocks"."""
 
+    def depends_on_n(self) -> bool:
+        return True
+
     def rungs(self) -> Iterable[int]:
         """The sizes that the search climbs."""
         powers = [2**k for k in range(65)] + [10**k for k in range(20)]

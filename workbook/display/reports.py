@@ -1,14 +1,15 @@
 """The instrumented run and the checker, as a notebook shows them."""
 
 import math
-import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 from workbook.check import search
 from workbook.check.cuda import plan_subject, tracer
 from workbook.check.cuda.instrument import instrument
-from workbook.check.cuda.plan import Plan
+from workbook.check.cuda.plan import Plan, as_text
 from workbook.check.report import FAULT, NOTHING_FOUND, Report
 from workbook.code import Kernel
 from workbook.display import picture as paint
@@ -40,24 +41,24 @@ def trace(launch: Launch, obey_ignore: bool = True) -> Text:
 
 def check_kernel(
     kernel: Kernel,
-    grid: str | int,
-    block: str | int,
-    args: str,
+    grid: str | int | Sequence[str | int],
+    block: str | int | Sequence[str | int],
+    args: str | Sequence[str | float | None],
     name: str | None = None,
-    max_n: str | int = search.DEFAULT_MAX_N,
+    max_n: str | float = search.DEFAULT_MAX_N,
     shared: str | int = 0,
 ) -> "Checked":
     """Find the first n that breaks a %%kernel cell. The arguments are those of `workbook check`."""
     if not isinstance(kernel, Kernel):
         raise InputError(f"check_kernel takes the name of a %%kernel cell, not {kernel!r:.60}.")
-    plan = Plan(kernel, name, str(grid), str(block), str(args), str(shared))
+    plan = Plan(kernel, name, as_text(grid), as_text(block), as_text(args), as_text(shared))
     report = plan_subject.check(plan, parse_size(str(max_n)))
     return Checked.of(report)
 
 
 @dataclass(frozen=True)
 class Checked:
-    """The fields of `workbook check --json`. A notebook shows them as a picture."""
+    """The fields of `workbook check --json`. A notebook shows the report as text, under a picture."""
 
     first_bad_n: int | None
     line: int | None
@@ -77,14 +78,18 @@ class Checked:
         return self.message
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        report, lines = self._report, _wrapped(self._report.details)
+        report = self._report
         right = {NOTHING_FOUND: True, FAULT: False}.get(report.exit_code)
         where = f"{self._ran_on}, {report.effort}"
-        picture = Picture(report.headline, right, where, report.details, height=186 + 20 * len(lines))
+        alt = "The sizes that were tried, on a logarithmic line."
+        picture = Picture(report.headline, right, where, report.details, height=176, alt=alt)
         _draw_sizes(picture, report)
-        for i, line in enumerate(lines):
-            picture.text(20, 168 + 20 * i, line, size=13.33, mono=True)
-        return picture._repr_mimebundle_()
+        data, metadata = picture._repr_mimebundle_()
+        image = (
+            f'<img src="data:image/png;base64,{data["image/png"]}" width="{paint.WIDTH}" alt="{escape(alt)}">'
+        )
+        data["text/html"] = image + Text(self.message, right=right)._repr_html_()
+        return data, metadata
 
 
 def _draw_sizes(picture: Picture, report: Report) -> None:
@@ -120,12 +125,3 @@ def _draw_sizes(picture: Picture, report: Report) -> None:
             )
             picture.text(legend + 12, 56, label, size=14)
             legend += 150
-
-
-def _wrapped(text: str, width: int = 96) -> list[str]:
-    """Lines that fit the picture. A line of source and the caret below it are cut alike, around the caret."""
-    lines = text.splitlines()
-    if len(lines) > 1 and lines[1].strip() == "^":
-        cut = max(0, len(lines[1]) - width + 20)
-        lines[:2] = [line[cut : cut + width] for line in lines[:2]]
-    return [part for line in lines for part in textwrap.wrap(line, width, drop_whitespace=len(line) > width)]

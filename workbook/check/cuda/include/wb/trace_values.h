@@ -89,6 +89,7 @@ struct Value {
     }
 
     bool is_hash() const { return kind == scrambled || hashlike; }
+    bool is_beyond_sizes() const { return magnitude(truth) >> 56 && !is_wrong(0); }  // a seed, or a hash's constant
     bool misleads(int64_t flags) const { return !hashlike && is_wrong(flags); }
     bool is_wrong_position(int64_t flags) const { return misleads(flags) && (origin.role & (position | mixing)) == position; }
 
@@ -133,7 +134,6 @@ inline bool is_prime(Wide number) {
 // What the value of a multiplier adds to the role. Hashes take odd ones, since those lose no bits.
 inline int64_t role_of_factor(Wide factor, int64_t bits, int64_t flags) {
     if (factor % 2 == 0 || factor < 17) return 0;
-    if (factor >> 56) return mixing | large_factor | hashing;
     if (factor >> (bits == 64 ? 32 : 24)) return mixing | large_factor | (flags & from_data ? hashing : 0);
     return factor > 1024 || is_prime(factor) ? mixing : 0;
 }
@@ -153,6 +153,7 @@ WB_SLOW Tag arithmetic(int64_t op, int64_t flags, int64_t bits, int64_t a, Tag t
     }
     if (x.kind == scrambled || y.kind == scrambled) return scrambled;
     const bool huge = (magnitude(x.truth) | magnitude(y.truth)) >> 64;  // too much for 128 bits to go on with
+    if (op == mul && ((x.is_beyond_sizes() && a & 1) || (y.is_beyond_sizes() && b & 1))) return scrambled;
     if (flags & left_factor) flags |= role_of_factor(x.truth, bits, flags);
     if (flags & right_factor) flags |= role_of_factor(y.truth, bits, flags);
     const Origin here = {x.truth, y.truth, op, bits, got, resolve(place), flags};
@@ -263,6 +264,7 @@ WB_SLOW Tag resize(int64_t flags, int64_t from, int64_t to, int64_t a, Tag ta, P
     }
     const int64_t got = wrapped(a, to);
     if (!x.lost && x.truth == got) return x.hashlike ? ta : plain;
+    if (x.is_beyond_sizes()) return scrambled;
     // A size that outgrows a byte is caught at 256. So a far larger value is having its low byte taken.
     if (to == 8 && !x.is_wrong(0) && magnitude(x.truth) >= 1 << 16) return scrambled;
     const Tag tag = conclude(x.truth, x.lost, {x.truth, 0, narrow, to, got, resolve(place), flags}, flags, x, x);
