@@ -156,7 +156,7 @@ def _refuse_a_type(text: str) -> None:
     if dtype in dtypes.NAMES or text.endswith("*"):
         example = dtype if dtype in dtypes.NAMES else "float32"
         raise InputError(
-            f"{text!r} is a type. For a pointer, write a buffer with its number of elements, as in {example}[n]. "
+            f"{text!r} is a type. For a pointer, write a buffer and its size, as in {example}[n]. "
             "For a scalar, write its value, as in n or 0.5."
         )
     if _dtype(declaration[1].rpartition(" ")[0]) in dtypes.NAMES:
