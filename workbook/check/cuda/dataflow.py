@@ -92,7 +92,7 @@ class Flow:
 
     @functools.cached_property
     def has_small_floats(self) -> bool:
-        return any(SMALL_FLOAT.match(name) for name in self._definitions)
+        return any(re.search("6__half|13__nv_bfloat16", name) for name in self._definitions)
 
     def feeds_itself(self, function: str, result: str, operand: str) -> bool:
         """Whether the result comes back as this operand, as in `i += stride` or `h = h * 31 + c`."""

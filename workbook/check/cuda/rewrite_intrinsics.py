@@ -8,8 +8,8 @@ from workbook.check.cuda.emitter import BITS, FLOAT_DIGITS, Emitter, Instruction
 from workbook.check.cuda.hooks import PLAIN, SIGNED, UNSIGNED
 from workbook.check.cuda.rewrite_numbers import BFLOAT16_DIGITS, as_double
 
-# An intrinsic is a C++ function of ours, one of NVIDIA's libdevice, or one of LLVM's own.
-INTRINSIC = r"(?:_ZL?\d+__|__nv_|llvm\.)"
+# The start of an intrinsic's symbol, from our headers, NVIDIA's, or LLVM itself.
+INTRINSIC = r'(?:"?gpu\.)?(?:_ZL?\d+__|llvm\.)'
 PRODUCT_24 = re.compile(rf"{INTRINSIC}(u?)mul24")
 SATURATING = re.compile(rf"{INTRINSIC}(?:float|double)2(u?)(?:int|ll)_r")
 ON_BITS = re.compile(
