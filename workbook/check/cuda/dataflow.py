@@ -100,7 +100,9 @@ class Flow:
 
     def _history(self, function: str, value: str) -> History:
         # A walk that entered a function by its result has the arguments of that call, and needs no others.
-        waiting, seen, traits = [(function, value, False)], set(), set()
+        waiting = [(function, value, False)]
+        seen: set[tuple[str, str, bool]] = set()
+        traits: set[str] = set()
         while waiting and len(seen) < ANCESTORS_LIMIT:
             if (step := waiting.pop()) not in seen:
                 seen.add(step)

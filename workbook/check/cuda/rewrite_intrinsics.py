@@ -5,7 +5,7 @@ import re
 from workbook.check.cuda import roles
 from workbook.check.cuda.dataflow import SMALL_FLOAT
 from workbook.check.cuda.emitter import BITS, FLOAT_DIGITS, Emitter, Instruction
-from workbook.check.cuda.hooks import PLAIN, SIGNED, UNSIGNED
+from workbook.check.cuda.hooks import HASHING, PLAIN, SIGNED, UNSIGNED
 from workbook.check.cuda.rewrite_numbers import BFLOAT16_DIGITS, as_double
 
 # The start of an intrinsic's symbol, from our headers, NVIDIA's, or LLVM itself.
@@ -38,7 +38,7 @@ def result_tag(
         if conversion := SATURATING.match(callee):
             kind, value = args[0]
             to = "i64" if "ll_r" in conversion[0] else "i32"
-            flags = UNSIGNED if conversion[1] else SIGNED
+            flags = HASHING | (UNSIGNED if conversion[1] else SIGNED)
             arguments = (as_double(code, kind, value), code.merged([value]), code.wide(to, it.name))
             return code.hook("i64", "from_float", flags, BITS[to], *arguments, code.place)
         if ON_BITS.match(callee):

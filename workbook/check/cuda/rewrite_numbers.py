@@ -86,7 +86,7 @@ def compare_floats(code: Emitter, it: Instruction) -> None:
             a, b = b, a
         if predicate[1:] in ("lt", "le", "gt", "ge") and roles.is_size_test(code, it):
             _size_test(code, as_double(code, kind, a), as_double(code, kind, b))
-        code.hook("void", "decision", 64, 0, code.merged([a, b]), code.place)
+        code.hook("void", "compare_floats", code.merged([a, b]), code.place)
     code.keep(it)
 
 
@@ -99,7 +99,7 @@ def switch(code: Emitter, it: Instruction) -> None:
     if kind in BITS and not code.quiet:
         # The instruction's place comes after its list of cases.
         code.locate(ir.debug_node(code.body[code.body.find(it.text) :]))
-        code.hook("void", "decision", BITS[kind], *code.tagged(kind, value), code.place)
+        code.hook("void", "switch", BITS[kind], *code.tagged(kind, value), code.place)
     code.keep(it)
 
 

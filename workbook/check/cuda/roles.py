@@ -38,7 +38,7 @@ def of_arithmetic(code: Emitter, it: Instruction, a: str, b: str) -> int:
         if it.opcode == "mul" and _may_be_multiplier(code, operand, other):
             role |= factor
         if it.opcode == "add" and _literal(operand) is None and not _traits(code, operand) & GRID:
-            role |= 0 if role & COUNTER else SHIFTED
+            role |= SHIFTED if role & (POSITION | COUNTER) == POSITION else 0
     return role
 
 
@@ -97,9 +97,8 @@ def _may_be_multiplier(code: Emitter, operand: str, other: str) -> bool:
     """A hash's multiplier is the same for all threads. In `n * 4` and `n * n` there is none but the 4."""
     if _literal(operand) is not None:
         return True
-    varying = {"block", "thread", "data", "counter"}
-    traits = _traits(code, operand)
-    return not traits & (varying - {"data"}) and bool(_traits(code, other) & varying)
+    is_fixed = not _traits(code, operand) & {*GRID, "counter"}
+    return is_fixed and bool(_traits(code, other) & {"block", "thread", "data", "counter"})
 
 
 def _traits(code: Emitter, value: str) -> frozenset[str]:

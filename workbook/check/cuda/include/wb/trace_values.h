@@ -6,6 +6,9 @@
 
 #include <wb/trace_finding.h>
 
+// The n that is being tried, or 0. A product with it is no hash, however odd and large it is.
+WB_EXPORT int64_t wb_size = 0;
+
 namespace wb::trace {
 
 // The low 3 bits are the kind. The rest is a place, a record's number or an address.
@@ -69,7 +72,7 @@ struct Value {
         const Record& found = records[(tag >> 3) % record_count];
         if (kind == recorded && found.number == tag >> 3) {
             truth = found.truth, lost = found.lost, hashlike = found.hashlike, origin = found.origin;
-            if (hashlike && truth != got && truth == unsigned_reading(got, bits) && origin.op != narrow)
+            if (hashlike && truth != got && truth == unsigned_reading(got, bits) && origin.op != narrow && origin.op != from_float)
                 origin = {truth, 0, change_sign, bits, got, origin.place, origin.role};
         } else if (kind == high) {
             truth = unsigned_reading(got, bits);
@@ -95,16 +98,22 @@ struct Value {
 
     // Whether it is a size or a position gone wrong, and not bits that were packed, mixed or left to run round.
     bool is_wrong_size(int64_t flags) const {
-        if (!misleads(flags) || origin.role & (from_data | shifted | mixing | unpacking) || origin.bits < 24) return false;
+        if (!misleads(flags) || origin.role & (from_data | shifted | mixing | unpacking) || origin.bits < 16) return false;
         if (origin.op == to_float || origin.op == from_float) return false;
         return origin.role & position || origin.op == mul || origin.op == sub || origin.op == narrow;
+    }
+
+    // Whether a float made from it is wrong. Sums of data count too, since nobody wants a checksum as a float.
+    bool is_wrong_amount() const {
+        const bool is_sum_or_product = (origin.op == add || origin.op == mul) && !(origin.role & (shifted | mixing));
+        return is_wrong_size(0) || (misleads(0) && is_sum_or_product);
     }
 };
 
 // A result may be a wrapped checksum or a packed byte. It may not be a count or a position cut short.
 // `sign` is 0 for a buffer of floats.
 inline bool is_wrong_result(const Value& x, int64_t sign) {
-    if (!sign) return x.lost && x.is_wrong_size(0);
+    if (!sign) return x.lost && x.is_wrong_amount();
     if (x.bits == 8 || !x.misleads(sign) || (x.truth < 0 && x.truth >= INT32_MIN)) return false;
     if (x.origin.op == narrow || x.origin.op == to_float || x.origin.bits < x.bits) return true;
     return x.is_wrong_size(sign);
@@ -133,7 +142,7 @@ inline bool is_prime(Wide number) {
 
 // What the value of a multiplier adds to the role. Hashes take odd ones, since those lose no bits.
 inline int64_t role_of_factor(Wide factor, int64_t bits, int64_t flags) {
-    if (factor % 2 == 0 || factor < 17) return 0;
+    if (factor % 2 == 0 || factor < 5 || factor == wb_size) return 0;
     if (factor >> (bits == 64 ? 32 : 24)) return mixing | large_factor | (flags & from_data ? hashing : 0);
     return factor > 1024 || is_prime(factor) ? mixing : 0;
 }
@@ -201,7 +210,7 @@ inline Tag part_of_a_wrong_value(const Value& x, int64_t op, int64_t flags, Wide
     // A remainder is how a hash becomes an index, so only a wrapped position survives one.
     if (op == rem && !(x.is_wrong_position(flags) && by & (by - 1))) return plain;
     if (flags & quiet && !x.is_wrong_size(flags)) return scrambled;
-    if (op != rem && by >= 256 && origin.role & large_factor) return scrambled;
+    if (op != rem && by >= 1 << 16 && origin.role & large_factor) return scrambled;
     const bool picks_a_field = op == shr && origin.op == shl && by >> (origin.b & 63);  // x << 8 >> 24
     if (picks_a_field && !(origin.role & position) && (flags & as_signed || origin.role & (from_data | mixing))) return plain;
     if (x.lost || x.truth < 0 || by <= 0) return record(x.truth, true, origin);
@@ -299,7 +308,7 @@ WB_HOOK Tag wb_signed_variable(int64_t bits, int64_t a, Tag ta, Place place) {
 WB_SLOW Tag into_float(int64_t flags, int64_t bits, int64_t digits, int64_t fewest_digits, int64_t a, Tag ta, Place place) {
     const Value x(a, ta, bits, place);
     if (x.is_hash() || (x.is_wrong(flags) && x.origin.role & large_factor)) return plain;
-    if (x.is_wrong(flags)) return flags & quiet && !x.is_wrong_size(flags) ? plain : record(x.truth, true, x.origin);
+    if (x.is_wrong(flags)) return flags & quiet && !x.is_wrong_amount() ? plain : record(x.truth, true, x.origin);
     if (magnitude(x.truth) <= Wide(1) << fewest_digits) return plain;
     if (magnitude(x.truth) <= Wide(1) << digits || flags & quiet) return fewest_digits < digits ? counted : plain;
     return record(magnitude(x.truth), true, {x.truth, 0, to_float, digits, a, resolve(place)});
@@ -319,7 +328,7 @@ WB_HOOK Tag wb_to_smaller_float(int64_t digits, double value, Tag tag, Place pla
 
 // Of two floats' tags, the one that matters more.
 WB_SLOW Tag graver(Tag ta, Tag tb) {
-    const auto gravity = [](Tag tag) { return tag == counted ? 1 : (tag & 7) != recorded ? 0 : Value(0, tag, 64, 0).is_wrong_size(0) ? 3 : 2; };
+    const auto gravity = [](Tag tag) { return tag == counted ? 1 : (tag & 7) != recorded ? 0 : Value(0, tag, 64, 0).is_wrong_amount() ? 3 : 2; };
     return gravity(ta) >= gravity(tb) ? ta : tb;
 }
 
@@ -332,7 +341,8 @@ WB_SLOW Tag out_of_float(int64_t flags, int64_t bits, double value, int64_t got,
     if (!(__builtin_fabs(value) < 0x1p63)) return plain;  // infinities come from data, not from sizes
     const int64_t whole = value;
     if (flags & as_unsigned ? whole <= unsigned_reading(got, bits) : whole == got) return whole > got ? high : plain;
-    return record(whole, true, {whole, 0, from_float, bits, got, resolve(place)});
+    const bool may_be_meant = flags & hashing;  // an intrinsic saturates by definition, so it may serve as a clamp
+    return record(whole, !may_be_meant, {whole, 0, from_float, bits, got, resolve(place)}, may_be_meant);
 }
 
 WB_HOOK Tag wb_from_float(int64_t flags, int64_t bits, double value, Tag tag, int64_t got, Place place) {
@@ -357,14 +367,19 @@ WB_HOOK void wb_compare(int64_t flags, int64_t bits, int64_t a, Tag ta, int64_t 
     if (!WB_LIKELY(!(ta | tb))) compare(flags, bits, a, ta, b, tb, place);
 }
 
-// A switch, or a comparison of floats.
-WB_SLOW void decide(int64_t bits, int64_t a, Tag ta, Place place) {
+WB_HOOK void wb_switch(int64_t bits, int64_t a, Tag ta, Place place) {
+    if (WB_LIKELY(!ta)) return;
     const Value x(a, ta, bits, place);
-    if (x.is_wrong_size(0) && (x.lost || x.truth >= 0)) report(comparison, place, x.origin);
+    if (x.truth >= 0 && (x.is_wrong_size(0) || (x.misleads(0) && x.origin.op == to_float))) report(comparison, place, x.origin);
 }
 
-WB_HOOK void wb_decision(int64_t bits, int64_t a, Tag ta, Place place) {
-    if (!WB_LIKELY(!ta)) decide(bits, a, ta, place);
+WB_SLOW void compare_floats(Tag tag, Place place) {
+    const Value x(0, tag, 64, place);
+    if (x.is_wrong_amount()) report(comparison, place, x.origin);
+}
+
+WB_HOOK void wb_compare_floats(Tag tag, Place place) {
+    if (!WB_LIKELY((tag & 7) != recorded)) compare_floats(tag, place);
 }
 
 // A test that depends on the size alone: `a < b`, or its negation. The search looks for the n at which it turns.
