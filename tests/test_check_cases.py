@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from workbook.check.command import read_kernel
 from workbook.check.cuda.plan import Plan
 from workbook.check.cuda.plan_subject import check
+from workbook.check.request import read_kernel
 
 FILES = sorted(Path(__file__).with_name("kernels").glob("*/*.cu"))
 

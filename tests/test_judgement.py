@@ -187,3 +187,21 @@ def test_the_lesson_is_the_one_with_that_fault(which, grid, lesson):
     assert f"Lesson: {lesson}" in str(
         check(Plan(ADVISED, None, grid, "1", f"{which}, int32[2]=n, n"), 2**31 - 1)
     )
+
+
+def test_a_launch_without_n_has_one_size():
+    clean, broken = (check(Plan(ADVISED, None, "1", "1", f"2, int32[2], {size}")) for size in (5, 2**30))
+    assert (clean.exit_code, broken.exit_code) == (0, 1)
+    assert "only size" in clean.headline and "only size" in broken.headline
+
+
+def test_a_notebook_shows_the_report_as_text():
+    checked = wb.check_kernel(ADVISED, (1, 1), [1], [2, "torch.int32[1, 2]", "n"], max_n=1e9)
+    assert checked.first_bad_n == 2**21
+    page = checked._repr_mimebundle_()[0]["text/html"]
+    assert "<img" in page and "Lesson: 01_triu_overflow</pre>" in page
+
+
+def test_a_product_with_an_odd_n_is_no_hash():
+    kernel = wb.Kernel("__global__ void k(unsigned* out, unsigned n) { out[blockIdx.x] = blockIdx.x * n; }")
+    assert wb.check_kernel(kernel, "n", 1, "uint32[n], n").first_bad_n == 65537

@@ -76,16 +76,12 @@ class Emitter:
         )
         self.private = {name for name, kind in self.allocas.items() if kind in SIZES}
         self.private -= set(re.findall(r"%\d+", other_uses))
-        self.shifted_right = set(re.findall(r"(%\d+) = [al]shr", body))
-        self.bitwise = set(re.findall(r"(%\d+) = (?:[al]shr|shl|and|or|xor) ", body))
-        xors = re.findall(r"(%\d+) = xor \w+ (\S+), (\S+),", body)
-        self.folded = {result for result, *sides in xors if self.shifted_right & set(sides)}  # h ^ h >> 32
         self.labels_passed: set[str] = set()
         self.tags: dict[str, str] = {}
         self.out = [
             re.sub(r' byval\((?:"[^"]*"|[^()])*\)', "", self.head)
         ]  # the caller makes the copy instead
-        self.place, self.source_line = 0, ""
+        self.place = 0
         self.bit_field_widths = _bit_field_widths(body)
 
     def _moved_to_slot(self, symbol: re.Match[str]) -> str:
@@ -95,11 +91,10 @@ class Emitter:
     def locate(self, node: str) -> None:
         debug, sources = self.module.debug, self.module.sources
         number = sources.number(debug.file(node), debug.number(node, "line"))
-        self.place, self.source_line = 0, ""
+        self.place = 0
         if number:
-            self.source_line = sources.lines[number]
             column = min(debug.number(node, "column"), 2047)
-            self.place = number << 12 | column << 1 | ("blockIdx" in self.source_line)
+            self.place = number << 12 | column << 1
 
     def value(self, expression: str) -> str:
         name = f"%wb{len(self.out)}"

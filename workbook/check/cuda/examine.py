@@ -42,6 +42,7 @@ class Examiner:
         """A fault, or else a block that could not be finished, or else no finding."""
         effort = THOROUGH if thorough else QUICK
         self.tracer.prepare(launch)
+        self.tracer.size.value = n
         self._effort, self._whole_blocks_fit = effort, True
         self._cap = SMALL_CAP if n >= self._capped_from or self.steps > TOTAL_STEPS else STEP_CAP
         # The first and the last thread, and the one that a strided loop would give element n - 1.

@@ -1,6 +1,5 @@
 """Check one CUDA kernel, launched as --grid, --block and --args say."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -41,7 +40,7 @@ def _wake() -> None:
 
 def _search(built: Instrumented, plan: Plan, max_n: int) -> Report:
     with thread_stacks() as stacks:
-        report = search(PlanSubject(Tracer(built, stacks), plan.parse()), max_n)
+        report = search(PlanSubject(Tracer(built, stacks), plan), max_n)
     if built.is_in_doubt and not report.finding:
         doubt = "A header that was not found could have changed the kernel. Give its folder with -I."
         return replace(report, tried={1: Finding("unfinished", doubt)})
@@ -66,8 +65,8 @@ def caveats_of(examiners: list[Examiner], first_bad_n: int | None) -> list[str]:
 
 
 class PlanSubject(Subject):
-    def __init__(self, tracer: Tracer, launch_at: Callable[[int], Launch]) -> None:
-        self.tracer, self.launch_at = tracer, launch_at
+    def __init__(self, tracer: Tracer, plan: Plan) -> None:
+        self.tracer, self.plan, self.launch_at = tracer, plan, plan.parse()
         self.examiner = Examiner(tracer)
 
     def examine(self, n: int, thorough: bool) -> Outcome:
@@ -80,7 +79,11 @@ class PlanSubject(Subject):
         return self.examiner.examine(n, launch, thorough)
 
     def work_done(self) -> str:
-        return f"{self.examiner.blocks_run:,} blocks"
+        count = self.examiner.blocks_run
+        return "1 block" if count == 1 else f"{count:,} blocks"
+
+    def depends_on_n(self) -> bool:
+        return self.plan.mentions_n
 
     def limit(self, n: int) -> Limit | None:
         try:

@@ -99,7 +99,7 @@ def switch(code: Emitter, it: Instruction) -> None:
     if kind in BITS and not code.quiet:
         # The instruction's place comes after its list of cases.
         code.locate(ir.debug_node(code.body[code.body.find(it.text) :]))
-        code.hook("void", "switch", BITS[kind], *code.tagged(kind, value), code.place)
+        code.hook("void", "choose_case", BITS[kind], *code.tagged(kind, value), code.place)
     code.keep(it)
 
 

@@ -90,7 +90,10 @@ class Tracer:
         self.built, self._stacks = built, stacks
         silenced = [obey_ignore and is_silenced for is_silenced in built.sources.silenced()]
         self._silenced = (c_bool * len(silenced))(*silenced)
-        self._trace = child.load(built.library).wb_trace
+        library = child.load(built.library)
+        self.size = c_int64.in_dll(library, "wb_size")
+        self.size.value = 0
+        self._trace = library.wb_trace
         self._trace.restype = POINTER(NativeFinding)
         self._trace.argtypes = [POINTER(NativeTrace), c_int64, c_void_p, c_int64]
 

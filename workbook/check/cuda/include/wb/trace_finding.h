@@ -17,7 +17,7 @@ namespace wb::trace {
 
 using Wide = __int128;
 
-// A place is line << 12 | column << 1, plus 1 if the line computes a position from blockIdx.
+// A place is line << 12 | column << 1.
 using Place = int64_t;
 inline Place resolve(Place place) { return place ? place : wb_caller; }
 

@@ -367,7 +367,7 @@ WB_HOOK void wb_compare(int64_t flags, int64_t bits, int64_t a, Tag ta, int64_t 
     if (!WB_LIKELY(!(ta | tb))) compare(flags, bits, a, ta, b, tb, place);
 }
 
-WB_HOOK void wb_switch(int64_t bits, int64_t a, Tag ta, Place place) {
+WB_HOOK void wb_choose_case(int64_t bits, int64_t a, Tag ta, Place place) {
     if (WB_LIKELY(!ta)) return;
     const Value x(a, ta, bits, place);
     if (x.truth >= 0 && (x.is_wrong_size(0) || (x.misleads(0) && x.origin.op == to_float))) report(comparison, place, x.origin);
