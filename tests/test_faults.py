@@ -108,7 +108,7 @@ def test_an_interrupt(monkeypatch, request):
 
     assert_next_call_works()
     wait = Worker._wait
-    with monkeypatch.context() as patched, pytest.raises(wb.Crash, match="Interrupted"):
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt, match="worker was stopped"):
         patched.setattr(Worker, "_wait", interrupt_soon)
         run("while (x[0] == 0) {}")
     assert_next_call_works()

@@ -27,3 +27,14 @@ class Crash(WorkbookError):
 
     def __str__(self) -> str:
         return f"{self.reason}\n{self.output}".rstrip()
+
+
+class Interrupted(KeyboardInterrupt):
+    """An interrupt, once we have stopped our work. No `except Exception` can take it for a result."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"Interrupted. {self}"]
+
+
+class ResultWarning(UserWarning):
+    """A result came back, but it may not be what the caller takes it for."""

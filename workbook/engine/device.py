@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from workbook.code import Kernel
+from workbook.engine import safeguards
 from workbook.engine.cpu.backend import Cpu
 from workbook.engine.cuda.backend import Cuda
 from workbook.engine.worker.parent import Progress, Worker
 from workbook.errors import CompileError, InputError, WorkbookError
 from workbook.launch import Launch, Run
-
-BUFFER_BYTES_LIMIT = 2**43
 
 cpu_worker = Worker()
 gpu_worker = Worker(keep_warm=False)
@@ -87,17 +86,15 @@ def run(launch: Launch, device: str | None = None) -> Run:
     """Run a launch on this machine's device, or on `device` ("cpu" or "cuda"), and read back its buffers."""
     if device is None:
         return (_runner.get() or run_here)(launch)
-    _refuse_impossible(launch)
-    return _choose(device).backend.run(launch)
+    return safeguards.run(launch, _choose(device).backend.run)
 
 
 def run_here(launch: Launch, progress: Progress | None = None) -> Run:
     """Run on this machine's device. A kernel that only the CPU's compiler accepts runs there, and says so."""
-    _refuse_impossible(launch)
     if current().kind == "cpu":
         return run_on_cpu(launch, progress=progress)
     try:
-        return current().backend.run(launch, progress)
+        return safeguards.run(launch, functools.partial(current().backend.run, progress=progress))
     except CompileError as refusal:
         result = run_on_cpu(launch, progress=progress)
         reason = str(refusal).splitlines()[0]
@@ -106,22 +103,8 @@ def run_here(launch: Launch, progress: Progress | None = None) -> Run:
 
 def time_launch(launch: Launch) -> Run:
     """Only the result's `seconds` and `where` mean much, since the kernel runs twice."""
-    _refuse_impossible(launch)
-    return current().backend.time(launch)
+    return safeguards.run(launch, current().backend.time, is_timing=True)
 
 
 def run_on_cpu(launch: Launch, worker: Worker = cpu_worker, progress: Progress | None = None) -> Run:
-    _refuse_impossible(launch)
-    return Cpu(worker).run(launch, progress)
-
-
-def _refuse_impossible(launch: Launch) -> None:
-    if not isinstance(launch, Launch):
-        raise InputError(f"run needs a Launch, not {launch!r:.60}.")
-    if problem := launch.broken_limit():
-        raise InputError(f"This cannot be launched: {problem}.")
-    for buffer in launch.buffers:
-        if buffer.nbytes > BUFFER_BYTES_LIMIT:
-            raise InputError(
-                f"A buffer may span {BUFFER_BYTES_LIMIT >> 40} TiB, not {buffer.nbytes:,} bytes."
-            )
+    return safeguards.run(launch, functools.partial(Cpu(worker).run, progress=progress))

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbook.errors import InputError
 
-FOLD_ABOVE_BYTES = 2**25
+FOLD_ABOVE_BYTES = 2**27
 STRETCH_LIMIT = 16384  # Linux allows a process about 65,000 mappings
 
 

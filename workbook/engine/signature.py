@@ -19,9 +19,12 @@ class Parameter:
     dtype: str  # of the value, or of what the pointer points to
     is_pointer: bool
     is_const: bool
+    element: str = ""  # of a struct that holds only one type, as a float4 does
 
     def __str__(self) -> str:
-        return self.dtype + "*" * self.is_pointer
+        if self.element:
+            return f"a {'pointer to vectors' if self.is_pointer else 'vector'} of {self.element}"
+        return f"{self.dtype}*" if self.is_pointer else self.dtype
 
     @property
     def size(self) -> int:
@@ -31,23 +34,38 @@ class Parameter:
     def scalar_dtype(self) -> str:
         return "int8" if self.dtype == "char" else self.dtype
 
-    def points_to(self, dtype: str) -> bool:
-        """Whether a buffer of `dtype` may be passed. Signs may differ, and raw bits match any type."""
-        if self.dtype in ("void", "struct", "char", "uint8"):
+    def points_to(self, dtype: str, is_array: bool = False) -> bool:
+        """Whether a buffer of `dtype` may be passed. Signs may differ, and raw bits match any type.
+
+        A Buffer's dtype was chosen, but an array's may be NumPy's default: bytes do not stand for that.
+        """
+        wanted = self.element or self.dtype
+        itemsize = dtypes.storage(dtype).itemsize
+        if wanted in ("void", "struct"):
             return True
-        raw_halves = self.dtype == "uint16" and dtype.endswith("float16")
-        return raw_halves or self.dtype.removeprefix("u") == dtype.removeprefix("u")
+        if wanted in ("char", "uint8"):
+            return itemsize == 1 or not is_array
+        if self.element and dtype == "uint8" and not is_array:
+            return True
+        if self.element in ("int32", "uint32") and itemsize < 4:  # an int4 is the usual way to move 8 halves
+            return True
+        raw_halves = wanted == "uint16" and dtype.endswith("float16")
+        raw_floats = self.element == "uint32" and dtype == "float32"
+        return raw_halves or raw_floats or wanted.removeprefix("u") == dtype.removeprefix("u")
 
 
 def read(binary: bytes) -> tuple[Parameter, list[Parameter]]:
     """The return type and the parameters."""
-    match = re.search(rb"WB_SIGNATURE\[((?:[ *&][a-z].)+)\]", binary, re.S)
+    match = re.search(rb"WB_SIGNATURE\[((?:[ *&][a-zA-Z].)+)\]", binary, re.S)
     assert match, "every entry point carries its signature"
-    types = [
-        Parameter(SIZELESS.get(kind) or f"{KINDS[kind]}{8 * (ord(size) - ord('0'))}", how != " ", how == "&")
-        for how, kind, size in re.findall("(.)(.)(.)", match[1].decode())
-    ]
+    types = [_parameter(*letters) for letters in re.findall("(.)(.)(.)", match[1].decode())]
     return types[0], types[1:]
+
+
+def _parameter(passing: str, kind: str, size: str) -> Parameter:
+    dtype = SIZELESS.get(kind) or f"{KINDS[kind.lower()]}{8 * (ord(size) - ord('0'))}"
+    dtype, element = ("struct", dtype) if kind.isupper() else (dtype, "")
+    return Parameter(dtype, is_pointer=passing != " ", is_const=passing == "&", element=element)
 
 
 def check_count(name: str, parameters: list[Parameter], args: Sequence[Any]) -> None:
@@ -69,11 +87,12 @@ def check_kinds(name: str, parameters: list[Parameter], args: Sequence[Any]) -> 
                 f"{start}, which is not supported. Wrap the kernel in one with plain parameters."
             )
         if parameter.is_pointer and not is_buffer and arg is not None:
-            raise InputError(f"{start}, so it needs a buffer, not {arg!r:.40}.")
+            raise InputError(f"{start}, so it needs a buffer or an array, not {arg!r:.40}.")
+        is_array = isinstance(arg, Pointer) and arg.is_array
         if is_buffer and not parameter.is_pointer:
-            raise InputError(f"{start}, so it needs a number, not a buffer.")
-        if is_buffer and not parameter.points_to(arg.dtype):
-            raise InputError(f"{start}, but the buffer holds {arg.dtype}.")
+            raise InputError(f"{start}, so it needs a number, not {'an array' if is_array else 'a buffer'}.")
+        if is_buffer and not parameter.points_to(arg.dtype, is_array):
+            raise InputError(f"{start}, but the {'array' if is_array else 'buffer'} holds {arg.dtype}.")
 
 
 def scalar_bits(name: str, position: int, parameter: Parameter, values: Sequence[Any]) -> list[int]:

@@ -1,1 +1,1 @@
-"""The CPU back end: clang, memory of true size, and a block of threads on one core."""
+"""The CPU back end: clang, memory of true size, and blocks of threads on every core."""

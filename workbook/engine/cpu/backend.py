@@ -1,7 +1,8 @@
 """The CPU as a back end: compile here, and run in the worker."""
 
+import os
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from workbook.code import Kernel
 from workbook.engine.cpu import compiler, runner
@@ -13,29 +14,48 @@ THREADS_LIMIT = 2**36  # a few minutes
 WHOLE_GRID_BYTES_LIMIT = 2**38  # touching this much takes 512 MiB of page tables
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @dataclass(frozen=True)
 class Cpu:
     worker: Worker
+    cores: int = field(default_factory=usable_cores)
 
     def check_syntax(self, kernel: Kernel) -> None:
         compiler.check_syntax(kernel)
 
     def run(self, launch: Launch, progress: Progress | None = None) -> Run:
-        whole_grid = launch.blocks is None
+        return self._execute(launch, progress, is_timing=False)
+
+    def time(self, launch: Launch) -> Run:
+        """The whole grid on one core and unfolded memory: once to warm up, and once against the clock."""
+        return self._execute(replace(launch, blocks=None), None, is_timing=True)
+
+    def _execute(self, launch: Launch, progress: Progress | None, is_timing: bool) -> Run:
+        if launch.broken_limit():  # a checked launch has been refused before now
+            nothing_run = self._execute(
+                replace(launch, grid=1, block=1, shared_bytes=0, blocks=[]), None, False
+            )
+            where = "a model of CUDA's documented limits"
+            return Run(nothing_run.outputs, where, 0, whole_grid=True, error="CUDA_ERROR_INVALID_VALUE")
         threads = launch.block_count * launch.block_threads
         size = sum(buffer.nbytes for buffer in launch.buffers)
-        if whole_grid and (threads > THREADS_LIMIT or size > WHOLE_GRID_BYTES_LIMIT):
+        if launch.blocks is None and (threads > THREADS_LIMIT or size > WHOLE_GRID_BYTES_LIMIT):
             raise InputError(
                 f"This grid has {threads:,} threads on {size / 2**30:,.0f} GiB. The CPU runs whole grids of "
                 f"up to {THREADS_LIMIT:,} threads on {WHOLE_GRID_BYTES_LIMIT >> 30} GiB. Choose some blocks."
             )
         library = compiler.build_kernel(launch.kernel, launch.name)
-        # Folded memory cannot grow, and its resident size counts the sink many times over.
-        memory_bytes = None if whole_grid else MEMORY_BYTES
         launch = replace(launch, blocks=launch.chosen_blocks())  # without repeats, it is far less to send
         result = self.worker.call(
-            runner.execute, library, launch, progress=progress, memory_bytes=memory_bytes
+            runner.execute,
+            *(library, launch, self.cores, is_timing),
+            progress=progress,
+            cpu_seconds=launch.timeout,
+            memory_bytes=MEMORY_BYTES,
         )
-        if self.worker.output:
+        if self.worker.output and not launch.is_control:
             sys.stdout.write(self.worker.output)
         return result

@@ -1,5 +1,6 @@
 """clang, from the ziglang wheel, with no help from the system's compiler or headers."""
 
+import contextlib
 import functools
 import os
 import platform
@@ -7,18 +8,21 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import ziglang
 
 from workbook import source
-from workbook.code import Kernel
+from workbook.code import Code, Kernel
 from workbook.engine import cache, unit
+from workbook.engine.cpu import gpu_rules, messages
 from workbook.engine.cpu.stubs import STUBS
-from workbook.errors import CompileError
+from workbook.errors import CompileError, Interrupted
 
 ZIG = Path(ziglang.__file__).parent
-PACKAGE = Path(__file__).parents[2]
 DEVICE_LIBRARY = Path(__file__).parents[1] / "include"
 RUNTIME = Path(__file__).parent / "include"
 INCLUDES = (DEVICE_LIBRARY, RUNTIME, unit.COMMON_INCLUDE)
@@ -33,61 +37,189 @@ LIBC_FOLDERS = {
     "aarch64-macos": "any-darwin-any",
 }
 FLAGS = [
-    *(
-        "-std=c++20",
-        "-O2",
-        "-fPIC",
-        "-ffunction-sections",
-        "-fvisibility=hidden",
-        "-fno-strict-aliasing",
-        "-ffp-contract=off",
-    ),
+    *("-std=c++20", "-O2", "-fPIC", "-ffunction-sections", "-fvisibility=hidden"),
+    *("-fno-strict-aliasing", "-ffp-contract=off"),
+    # Lanes pass unset variables to a shuffle. The optimiser must not conclude that this cannot happen.
+    *("-Xclang", "-no-enable-noundef-analysis"),
     # Nothing is linked in, so nothing may need the C++ runtime.
     *("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-stack-protector", "-fno-math-errno"),
-    *("-w", "-Wno-c++11-narrowing", "-Wno-register", "-ferror-limit=3", "-fno-color-diagnostics"),
+    *("-Wno-c++11-narrowing", "-Wno-register", "-ferror-limit=3", "-fno-color-diagnostics"),
     *("-nostdinc", "-include", "wb/libcxx_config.h", "-Istubs"),
     *(f"-I{folder}" for folder in INCLUDES),
 ]
+# What C++ leaves undefined either does what it says, shows as junk, or does not compile.
+DEFINED = [
+    *("-fno-finite-loops", "-ftrivial-auto-var-init=pattern"),
+    *("-Werror=return-type", "-Werror=shift-count-overflow", "-Werror=shift-count-negative"),
+    *("-Werror=uninitialized", "-Wno-sometimes-uninitialized", "-Wno-static-self-init"),
+    *("-Wno-uninitialized-const-reference", "-Wno-uninitialized-const-pointer"),
+]
+TO_IR = ["-xc++", "-O3", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"]
+SHARED_WITH_VALUE = re.compile(r"\b__shared__\b[^;(){}<=]*=(?!=)")
 
 
-@functools.lru_cache(maxsize=256)
+@dataclass(frozen=True)
+class Job:
+    """Everything that decides what a cell compiles to."""
+
+    code: Code
+    included: tuple[str, ...]  # the texts of its own headers, so that an edit to one makes a new Job
+    entry: str | None  # the kernel or function to export; with None, only the syntax is checked
+    target: str
+
+    @classmethod
+    def of(cls, code: Code, entry: str | None, target: str = HOST) -> "Job":
+        return cls(code, tuple(code.included_files().values()), entry, target)
+
+    @property
+    def key(self) -> str:
+        return f"{fingerprint()} {self.target} {self.code.traps_overflow} {self.unit()} {self.included}"
+
+    def unit(self) -> str:
+        if isinstance(self.code, Kernel):
+            return kernel_unit(self.code, "wb/run.h", f"WB_KERNEL({self.entry})" if self.entry else "")
+        entry = f"WB_FUNCTION({self.entry})" if self.entry else ""
+        return unit.translation_unit(
+            _headers(self.code, "wb/host.h"), self.code.source, self.code.label, entry
+        )
+
+
 def build_kernel(kernel: Kernel, name: str | None, target: str = HOST) -> bytes:
     """A shared library that runs blocks of this kernel."""
-    return build(kernel_unit(kernel, "wb/run.h", f"WB_KERNEL({kernel.entry(name)})"), target)
+    return build(kernel, _entry(Job.of(kernel, name)), target)
 
 
-def check_syntax(kernel: Kernel) -> None:
-    build(kernel_unit(kernel, "wb/run.h", ""))
+def build(code: Code, entry: str | None, target: str = HOST) -> bytes:
+    """A shared library that exports one kernel or function of the code."""
+    built = _build(Job.of(code, entry, target))
+    return _link_with_globals(built, code.globals_id, target) if _has_globals(built) else built
+
+
+def check_syntax(code: Code) -> None:
+    _build(Job.of(code, None))
+
+
+def inferred_parameters(kernel: Kernel, name: str | None) -> list[str]:
+    """The kernel's parameters in optimised IR, with what LLVM has proved of each, such as `readonly`."""
+    return _inferred_parameters(Job.of(kernel, _entry(Job.of(kernel, name))))
 
 
 def kernel_unit(kernel: Kernel, header: str, entry: str) -> str:
-    return unit.translation_unit(
-        [header, *source.implied_headers(kernel.source)], source.for_cpu(kernel.source), kernel.label, entry
-    )
+    return unit.translation_unit(_headers(kernel, header), source.for_cpu(kernel.source), kernel.label, entry)
+
+
+def _headers(code: Code, first: str) -> list[str]:
+    implied = (header for text in code.all_texts() for header in source.implied_headers(text))
+    return [first, *dict.fromkeys(implied)]
 
 
 @functools.lru_cache(maxsize=256)
-def build(text: str, target: str = HOST) -> bytes:
+def _entry(job: Job) -> str:
+    assert isinstance(job.code, Kernel)
+    return job.code.entry(job.entry)
+
+
+@functools.lru_cache(maxsize=256)
+def _build(job: Job) -> bytes:
+    """A library; or, for code with global variables, an object that has yet to be linked."""
+
     def compile_and_link() -> bytes:
-        # Signed overflow and endless loops are undefined. These flags make both do what they say.
-        defined = ["-fwrapv", "-fno-finite-loops"]
-        return link(clang(text, ["-xc++", "-c", "-O3", *defined], target), target)
+        is_kernel = isinstance(job.code, Kernel) and job.entry
+        module = (gpu_rules.for_kernel if is_kernel else gpu_rules.with_common_globals)(_emit_ir(job))
+        object_code = _clang(module, ["-xir", "-c", "-O3"], job.target, job.code)
+        return object_code if _has_globals(object_code) else link(object_code, job.target)
 
-    return cache.cached(f"{fingerprint()} {target} {text}", compile_and_link)
+    return cache.cached(job.key, compile_and_link)
 
 
-def clang(text: str, flags: list[str], target: str = HOST) -> bytes:
+def _has_globals(built: bytes) -> bool:
+    return gpu_rules.GLOBALS_SUFFIX.encode() in built
+
+
+@functools.lru_cache(maxsize=256)
+def _link_with_globals(object_code: bytes, globals_id: str, target: str) -> bytes:
+    suffix = gpu_rules.GLOBALS_SUFFIX.encode()
+    return link(object_code.replace(suffix, suffix.rstrip(b"0") + globals_id.encode()), target)
+
+
+@functools.lru_cache(maxsize=256)
+def _inferred_parameters(job: Job) -> list[str]:
+    def infer() -> bytes:
+        module = _clang(_emit_ir(job), ["-xir", "-O1", "-S", "-emit-llvm"], job.target).decode()
+        [kernel] = re.findall(rf"^@wb_kernel = .* ptr (@{gpu_rules.NAME})", module, re.M)
+        return re.findall(rf"^define .*{re.escape(kernel)}\((.*)", module, re.M)[0].encode()
+
+    return re.split(r" %\d+", cache.cached(f"parameters {job.key}", infer).decode())
+
+
+@functools.lru_cache(maxsize=4)
+def _emit_ir(job: Job) -> str:
+    flags = [*TO_IR, *DEFINED]
+    if isinstance(job.code, Kernel):
+        _refuse_initialised_shared(job.code)
+        flags += ["-fno-strict-float-cast-overflow"]
+    if job.code.traps_overflow:
+        flags += ["-fsanitize=signed-integer-overflow", "-include", "wb/overflow.h"]
+    else:
+        flags += ["-fwrapv"]
+    try:
+        return _clang(job.unit(), flags, job.target, job.code).decode()
+    except CompileError as error:
+        if not job.entry:
+            raise
+        _emit_ir(Job.of(job.code, None, job.target))  # an error in the code itself comes first
+        if re.search(r", line \d+: error: ", str(error)) and not re.search(
+            "kernel_named|describe|overload", str(error)
+        ):
+            raise
+        kind = "kernel that returns void" if isinstance(job.code, Kernel) else "function"
+        unknown = re.search(
+            r"use of undeclared identifier.*|no member named.*|unknown type name.*", str(error)
+        )
+        hint = unknown[0] if unknown else "check its template arguments, and that it is not overloaded"
+        raise CompileError(f"{job.entry} is not one {kind} in {job.code.label}: {hint}.") from None
+
+
+def _refuse_initialised_shared(kernel: Kernel) -> None:
+    """clang takes a __shared__ variable for a static one, which may have a first value."""
+    code = source.code_only(kernel.source)
+    if found := SHARED_WITH_VALUE.search(code):
+        line = code.count("\n", 0, found.start()) + 1
+        raise CompileError(
+            f"{kernel.label}, line {line}: error: a __shared__ variable cannot have an initial value. "
+            "Let one thread set it, and then call __syncthreads()."
+        )
+
+
+def clang(text: str, flags: list[str], target: str = HOST, code: Code | None = None) -> bytes:
+    """Compile, without warnings. With `code`, the text may include that code's own headers."""
+    return _clang(text, ["-w", *flags], target, code)
+
+
+def _clang(text: str, flags: list[str], target: str, code: Code | None = None) -> bytes:
     if target not in LIBC_FOLDERS:
         raise CompileError(f"The workbook runs on Linux, macOS and WSL2, on x86-64 or arm64, not {target}.")
     system = ["libcxx/include", "libcxxabi/include", "include"]
     system += [f"libc/include/{name}" for name in LIBC_FOLDERS[target].split()]
     includes = [f"-isystem{ZIG / 'lib' / name}" for name in system]
     triple = target.replace("-macos", "-apple-macos13")
-    return _zig(["clang", f"--target={triple}", *FLAGS, *includes, *flags], text.encode(errors="replace"))
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        (work / "input").write_bytes(text.encode(errors="replace"))
+        if "-xir" not in flags:
+            unit.write_headers(work / "stubs", STUBS)
+        if code and (headers := unit.own_headers(code, source.for_cpu if isinstance(code, Kernel) else str)):
+            unit.write_headers(work, headers)
+            includes.append(f"-iquote{unit.own_folder(code, work).relative_to(work)}")
+        arguments = ["clang", f"--target={triple}", *FLAGS, *includes, *flags, "input"]
+        return _zig(
+            arguments, work, lambda said: messages.tidy(unit.with_own_names(said, code) if code else said)
+        )
 
 
 def link(object_code: bytes, target: str = HOST) -> bytes:
     """Link without libc: the loader finds its functions in the worker, and zig need not build it."""
+    command = ["ld.lld", "-shared", "--gc-sections"]
     if target.endswith("macos"):
         command = [
             "cc",
@@ -97,8 +229,9 @@ def link(object_code: bytes, target: str = HOST) -> bytes:
             "-nostdlib",
             "-Wl,-undefined,dynamic_lookup,-dead_strip",
         ]
-        return _zig(command, object_code, "input.o")
-    return _zig(["ld.lld", "-shared", "--gc-sections"], object_code, "input.o")
+    with tempfile.TemporaryDirectory() as work:
+        Path(work, "input.o").write_bytes(object_code)
+        return _zig([*command, "input.o"], Path(work), messages.tidy)
 
 
 @functools.cache
@@ -107,36 +240,31 @@ def fingerprint() -> str:
     return f"{unit.digest(Path(__file__).parent, *INCLUDES)} {(ZIG / 'zig').stat().st_size}"
 
 
-def _zig(arguments: list[str], data: bytes, input_name: str = "input") -> bytes:
-    with tempfile.TemporaryDirectory() as work:
-        Path(work, input_name).write_bytes(data)
-        if arguments[0] == "clang":
-            unit.write_headers(Path(work, "stubs"), STUBS)
+def _zig(arguments: list[str], work: Path, tidy: Callable[[str], str]) -> bytes:
+    with subprocess.Popen(
+        [ZIG / "zig", *arguments, "-o", "output"],
+        cwd=work,
+        env={**os.environ, "ZIG_GLOBAL_CACHE_DIR": str(work), "ZIG_LOCAL_CACHE_DIR": str(work)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    ) as zig:
         try:
-            done = subprocess.run(
-                [ZIG / "zig", *arguments, input_name, "-o", "output"],
-                cwd=work,
-                env={**os.environ, "ZIG_GLOBAL_CACHE_DIR": work, "ZIG_LOCAL_CACHE_DIR": work},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=SECONDS_LIMIT,
-            )
+            _, said = zig.communicate(timeout=SECONDS_LIMIT)
         except subprocess.TimeoutExpired:
             raise CompileError(f"The compiler did not finish in {SECONDS_LIMIT} s.") from None
-        if done.returncode:
-            raise CompileError(_tidy(done.stderr.decode(errors="replace")))
-        return Path(work, "output").read_bytes()
+        except KeyboardInterrupt:
+            raise Interrupted("The compiler was stopped.") from None
+        finally:
+            _end(zig)
+    if zig.returncode:
+        raise CompileError(tidy(said.decode(errors="replace")))
+    return (work / "output").read_bytes()
 
 
-def _tidy(diagnostics: str) -> str:
-    """clang's messages, led by the reader's line and without notes on our headers."""
-    messages = re.split(r"^(?=\S)", diagnostics, flags=re.M)
-    noise = r"In file included|\d+ errors? generated|fatal error: too many|(/|<launch>).*: note:"
-    text = "".join(message for message in messages if not re.match(noise, message))
-    text = re.sub(rf"{re.escape(str(PACKAGE))}/\S*?include/|{re.escape(str(ZIG))}/lib/", "", text)
-    text = re.sub(r"^<launch>:\d+:\d+: (.*)\n(?: .*\n)*", r"in the name to launch: \1\n", text, flags=re.M)
-    text = re.sub(
-        r"'(?:cub|thrust|cutlass|cute)/.*file not found", r"\g<0>: this library is not supported", text
-    )
-    text = re.sub(r"^(\S.*?):(\d+):\d+: ", r"\1, line \2: ", text, flags=re.M)
-    return "\n".join(line[:300] for line in text.splitlines()[: unit.MESSAGE_LINES]) or "The compiler died."
+def _end(zig: subprocess.Popen[bytes]) -> None:
+    if zig.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(zig.pid).children(recursive=True):
+                child.kill()
+        zig.kill()

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 import psutil
 
 from workbook.engine.worker.channel import Channel
-from workbook.errors import Crash
+from workbook.errors import Crash, Interrupted
 
 T = TypeVar("T")
 Progress = Callable[[float], None]
@@ -31,6 +31,7 @@ MEMORY_BYTES = 2**31
 OUTPUT_BYTES = 2**24
 OUTPUT_SHOWN = 20_000
 POLL_SECONDS = 0.05
+STOPPED_WITH_REASON = 86  # the exit code of wb::stop, in wb/call.h, whose last line of output says why
 
 SERVE = (
     "import sys; sys.path[:] = sys.argv[2:]; "
@@ -43,18 +44,23 @@ MEANINGS = {
     "SIGBUS": "it touched memory outside its buffers",
     "SIGABRT": "it called abort, as a failed assertion does",
     "SIGFPE": "it divided an integer by zero, or the smallest integer by -1",
-    "SIGILL": "it reached a trap, or the end of a function with no return",
-    "SIGTRAP": "it reached a trap, or the end of a function with no return",
+    "SIGILL": "it reached a trap",
+    "SIGTRAP": "it reached a trap",
     "SIGKILL": "something killed it, perhaps for lack of memory",
 }
 
 
 class Worker:
     def __init__(self, keep_warm: bool = True) -> None:
-        self.output = ""  # what the last job printed
+        self._last_job = threading.local()
         self._keep_warm = keep_warm
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.RLock()
+
+    @property
+    def output(self) -> str:
+        """What this thread's last job printed. Another thread's job may have run since."""
+        return getattr(self._last_job, "output", "")
 
     def call(
         self,
@@ -69,18 +75,18 @@ class Worker:
         with self._lock:
             try:
                 self._hand_over((job, args, cpu_seconds))
-                kind, value = self._wait(progress, memory_bytes)
+                kind, value = self._wait(progress, memory_bytes, max(WALL_SECONDS, 3 * cpu_seconds))
             except (EOFError, ConnectionError):
                 crash = self._post_mortem(cpu_seconds)
                 self._replace()
                 raise crash from None
             except KeyboardInterrupt:
                 self._replace()
-                raise Crash("Interrupted. The worker was stopped, and the next cell will work.") from None
+                raise Interrupted("The worker was stopped, and the next cell will work.") from None
             except BaseException:
                 self._replace()
                 raise
-            self.output = self._take_output()
+            self._last_job.output = self._take_output()
             if isinstance(value, Crash):  # such as a CUDA fault, which spoils the process
                 value.output = value.output or self.output
                 self._replace()
@@ -139,7 +145,7 @@ class Worker:
         if self._keep_warm:
             self._start()
 
-    def _wait(self, progress: Progress | None, memory_bytes: int | None) -> tuple[str, Any]:
+    def _wait(self, progress: Progress | None, memory_bytes: int | None, seconds: float) -> tuple[str, Any]:
         fraction, last_heard = 0.0, time.monotonic()
         while True:
             if self._channel.poll(POLL_SECONDS):
@@ -149,8 +155,8 @@ class Worker:
                 fraction, last_heard = value, time.monotonic()
             if progress:
                 progress(fraction)
-            if time.monotonic() - last_heard > WALL_SECONDS:
-                raise Crash(f"Stopped after {WALL_SECONDS:g} s with no answer.", output=self._take_output())
+            if time.monotonic() - last_heard > seconds:
+                raise Crash(f"Stopped after {seconds:g} s with no answer.", output=self._take_output())
             if os.fstat(self._log.fileno()).st_size > OUTPUT_BYTES:
                 raise Crash(f"Stopped after printing {OUTPUT_BYTES >> 20} MiB. Is there an endless loop?")
             if memory_bytes and self._resident_bytes() > memory_bytes:
@@ -159,13 +165,21 @@ class Worker:
     def _resident_bytes(self) -> int:
         assert self._process
         with contextlib.suppress(psutil.Error):
-            return psutil.Process(self._process.pid).memory_info().rss
+            process = psutil.Process(self._process.pid)
+            # A sink is resident once for each place where it is mapped, but costs memory only once.
+            if sys.platform == "darwin":
+                return process.memory_full_info().uss
+            memory = process.memory_info()
+            return memory.rss - memory.shared
         return 0
 
     def _post_mortem(self, cpu_seconds: float) -> Crash:
         assert self._process
         status = self._process.wait()
         output = self._take_output()
+        if status == STOPPED_WITH_REASON:
+            printed, _, reason = output.rstrip().rpartition("\n")
+            return Crash(reason, output=printed)
         if status >= 0:
             return Crash(f"The process ended early, with exit code {status}.", output=output)
         name = signal.Signals(-status).name
@@ -178,4 +192,5 @@ class Worker:
         skipped = self._log.seek(max(0, os.fstat(self._log.fileno()).st_size - OUTPUT_SHOWN))
         text = self._log.read().decode(errors="replace")
         self._log.truncate(0)
+        self._log.seek(0)  # the worker shares this offset
         return f"[{skipped:,} bytes left out]\n{text}" if skipped else text

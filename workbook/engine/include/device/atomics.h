@@ -1,21 +1,19 @@
-// Atomics. Threads never run in parallel here, so each is a plain load and store.
+// Atomics.
 #pragma once
 
 #include <device/vectors.h>
 
-// `stored` is an expression of `old` and `value`. float16.h uses this too.
-#define WB_ATOMIC(T, name, stored)            \
-    WB_DEFAULT T name(T* address, T value) {  \
-        const T old = *address;               \
-        *address = stored;                    \
-        return old;                           \
-    }
-#define WB_ATOMIC_CAS(T)                                      \
-    WB_DEFAULT T atomicCAS(T* address, T expected, T value) { \
-        const T old = *address;                               \
-        if (old == expected) *address = value;                \
-        return old;                                           \
-    }
+// Stores an expression of `old`, and returns `old`. wb/grid.h has the form for several cores.
+#ifndef WB_UPDATE
+#define WB_UPDATE(T, address, ...) \
+    const T old = *address;        \
+    *address = __VA_ARGS__;        \
+    return old
+#endif
+
+#define WB_ATOMIC(T, name, stored) WB_DEFAULT T name(T* address, T value) { WB_UPDATE(T, address, stored); }
+#define WB_ATOMIC_CAS(T) \
+    WB_DEFAULT T atomicCAS(T* address, T expected, T value) { WB_UPDATE(T, address, old == expected ? value : old); }
 #define WB_INTEGER_ATOMICS(T)                                               \
     WB_ATOMIC(T, atomicAdd, wb::Unsigned<T>(old) + wb::Unsigned<T>(value))  \
     WB_ATOMIC(T, atomicSub, wb::Unsigned<T>(old) - wb::Unsigned<T>(value))  \
@@ -39,8 +37,11 @@ WB_ATOMIC(unsigned, atomicDec, old == 0 || old > value ? value : old - 1)
 WB_ATOMIC(float, atomicExch, value)
 WB_ATOMIC(float, atomicAdd, old + value)
 WB_ATOMIC(double, atomicAdd, old + value)
-WB_ATOMIC(float2, atomicAdd, make_float2(old.x + value.x, old.y + value.y))
-WB_ATOMIC(float4, atomicAdd, make_float4(old.x + value.x, old.y + value.y, old.z + value.z, old.w + value.w))
+// As on a GPU, only each element of a vector is atomic.
+WB_DEFAULT float2 atomicAdd(float2* at, float2 value) { return {atomicAdd(&at->x, value.x), atomicAdd(&at->y, value.y)}; }
+WB_DEFAULT float4 atomicAdd(float4* at, float4 value) {
+    return {atomicAdd(&at->x, value.x), atomicAdd(&at->y, value.y), atomicAdd(&at->z, value.z), atomicAdd(&at->w, value.w)};
+}
 #undef WB_INTEGER_ATOMICS
 #undef WB_ATOMIC_CAS
 

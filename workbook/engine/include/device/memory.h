@@ -10,10 +10,13 @@ WB_STORE(__stwb) WB_STORE(__stcg) WB_STORE(__stcs) WB_STORE(__stwt)
 #undef WB_STORE
 #undef WB_LOAD
 
-// Threads take turns on one processor, so each sees every earlier store.
-inline void __threadfence() {}
+// The threads of a block take turns on one core, so each sees every earlier store. wb/grid.h fences between cores.
+#ifndef WB_FENCE
+#define WB_FENCE() void()
+#endif
+inline void __threadfence() { WB_FENCE(); }
 inline void __threadfence_block() {}
-inline void __threadfence_system() {}
+inline void __threadfence_system() { WB_FENCE(); }
 
 // Time passes when a kernel looks at it or sleeps, so that a wait ends and a run can be repeated.
 namespace wb { inline long long ticks; }

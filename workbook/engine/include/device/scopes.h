@@ -1,4 +1,4 @@
-// The scopes of libcu++. With threads taking turns, they make no difference to memory.
+// The scopes of libcu++. Each is taken as the widest.
 #pragma once
 
 #include <wb/device.h>

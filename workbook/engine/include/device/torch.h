@@ -71,15 +71,13 @@ namespace cuda::detail { constexpr int CUDA_NUM_THREADS = 1024; }
 namespace torch { using namespace at; }
 
 template <class Native> auto atomicAdd(wb::TorchFloat<Native>* address, wb::Undeduced<wb::TorchFloat<Native>> value) {
-    const auto old = *address;
-    *address = old + value;
-    return old;
+    WB_UPDATE(wb::TorchFloat<Native>, address, old + value);
 }
 template <class T> T gpuAtomicAdd(T* address, wb::Undeduced<T> value) { return atomicAdd(address, value); }
 template <class T> void gpuAtomicAddNoReturn(T* address, wb::Undeduced<T> value) { atomicAdd(address, value); }
 
-template <class T> T gpuAtomicMax(T* address, wb::Undeduced<T> value) { const T old = *address; *address = old < value ? value : old; return old; }
-template <class T> T gpuAtomicMin(T* address, wb::Undeduced<T> value) { const T old = *address; *address = value < old ? value : old; return old; }
+template <class T> T gpuAtomicMax(T* address, wb::Undeduced<T> value) { WB_UPDATE(T, address, old < value ? value : old); }
+template <class T> T gpuAtomicMin(T* address, wb::Undeduced<T> value) { WB_UPDATE(T, address, value < old ? value : old); }
 
 // The unused `auto...` lets a file's own function of the same name win.
 template <class T> T WARP_SHFL(T value, int lane, int width = 32, unsigned mask = ~0u, auto...) { return __shfl_sync(mask, value, lane, width); }

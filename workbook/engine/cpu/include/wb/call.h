@@ -23,6 +23,15 @@
 
 namespace wb {
 
+// Ends the worker with a reason for the reader. worker/parent.py knows this exit code.
+template <class... Values> [[noreturn]] void stop(const char* format, Values... values) {
+    char reason[256];
+    snprintf(reason, sizeof reason, format, values...);
+    fflush(nullptr);
+    dprintf(2, "\n%s\n", reason);
+    _Exit(86);
+}
+
 template <class T, T... Values> struct Sequence {};
 
 template <class T> WB_INLINE T from_slot(const uint64_t* slot) {

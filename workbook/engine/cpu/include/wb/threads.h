@@ -57,13 +57,13 @@ struct Launch {
     char* stacks;
 };
 
-enum class State { ready, at_block, at_warp, done };
+enum class State { ready, at_block, at_warp, at_step, done };
 
 struct Fiber {
     void* stack;
     State state;
     uint3 thread;
-    unsigned rank, mask, arrived;
+    unsigned rank, mask, arrived, place, rounds_behind;
     int vote;
 };
 
@@ -72,7 +72,7 @@ static Fiber fibers[1024];
 static Fiber* running;
 static void* scheduler;
 static volatile unsigned running_rank;  // for a crash to name: the optimiser may store threadIdx late
-static unsigned fiber_count, threads_started, block_threads;
+static unsigned fiber_count, threads_started, block_threads, lanes_in_step;
 static int block_votes, block_voters;
 static bool abandoned, has_waited;
 
@@ -98,6 +98,15 @@ inline unsigned warp_wait(unsigned mask) {
     running->mask = mask;
     suspend(State::at_warp);
     return running->arrived;
+}
+
+// Waits for the lanes of this warp that are at an earlier place in the code, as a warp in lockstep would.
+inline void step(unsigned place) {
+    if (block_threads < 2) return;
+    running->place = place, running->rounds_behind = 0;
+    ++lanes_in_step;
+    suspend(State::at_step);
+    --lanes_in_step;
 }
 
 // Ends the whole block at once.
@@ -128,6 +137,19 @@ inline bool release_warps(bool anyway) {
         }
     }
     return released;
+}
+
+// Releases each warp's earliest lanes. The others go too in the end, in case those are spinning on them.
+inline bool release_steps() {
+    if (!lanes_in_step) return false;
+    unsigned earliest[32];
+    memset(earliest, 0xFF, sizeof earliest);
+    for (Fiber* lane = fibers; lane < fibers + fiber_count; ++lane)
+        if (lane->state == State::at_step && lane->place < earliest[lane->rank / 32]) earliest[lane->rank / 32] = lane->place;
+    for (Fiber* lane = fibers; lane < fibers + fiber_count; ++lane)
+        if (lane->state == State::at_step && (lane->place == earliest[lane->rank / 32] || ++lane->rounds_behind > 1000))
+            lane->state = State::ready;
+    return true;
 }
 
 inline bool release_block() {
@@ -183,7 +205,7 @@ template <class Thread> void run_block(int64_t number) {
     }
     if (abandoned || fibers[0].state == State::done) return;
     has_waited = true;
-    while (!abandoned && (release_warps(false) || release_warps(true) || release_block()))
+    while (!abandoned && ((release_steps() | release_warps(false)) || release_warps(true) || release_block()))
         for (unsigned i = 0; i < fiber_count && !abandoned; ++i)
             if (fibers[i].state == State::ready) resume(fibers[i]);
 }
