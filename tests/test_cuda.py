@@ -75,7 +75,7 @@ def test_no_driver_is_found_without_importing_nvidias_packages():
         try:
             jobs.card_name()
         except jobs.WorkbookError as error:
-            print(error, "cuda" in sys.modules)"""
+            print(error, "cuda.bindings" in sys.modules)"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout == "no NVIDIA driver was found. False\n"
 
@@ -197,6 +197,20 @@ def test_each_launches_in_order_on_the_same_memory_between_two_events(execute):
     assert done.result.seconds == 0.25
 
 
+def test_an_unchecked_launch_is_refused_by_the_driver(execute):
+    done = execute(Launch(IDLE, (1, 1, 65536), 1, [Buffer("int8", 2, fill=5), 0], check=False))
+    assert done.calls("cuLaunchKernel")[0]["refused"]
+    assert done.result.error == "CUDA_ERROR_INVALID_VALUE" and done.result.outputs[0].tolist() == [5, 5]
+
+
+def test_a_sum_over_a_folded_buffer_is_true():
+    kernel = Kernel("""__global__ void k(const uint8_t* x, int64_t n, int64_t* sum) {
+        for (int64_t i = 0; i < n; i += 1000) *sum += x[i]; }""")
+    data = Buffer("uint8", 10**9, fill=1, watch=[0])
+    with standin.as_the_card():
+        assert device.run(Launch(kernel, 1, 1, [data, 10**9, Buffer("int64", 1)]), "cuda").outputs[1] == 10**6
+
+
 def test_a_kernel_may_have_no_parameters(execute):
     done = execute(Launch(Kernel("__global__ void k() {}"), 1, 1, []))
     assert [call["args"] for call in done.calls("cuLaunchKernel")] == [[]]
@@ -212,6 +226,8 @@ def test_a_kernel_may_have_no_parameters(execute):
         Buffer("int16", 9, [1, 2, 3], watch=[4, 2, 4]),
         Buffer("float64", 9, 2.5, watch=4),
         Buffer("float32", 0),
+        Buffer("float64", (3, 5), 0.1),
+        Buffer("int64", 2**28, -7, watch=[0, 2**27 + 1, 2**28 - 1]),
         Buffer("float32", 2**28, watch=[]),
         Buffer("int64", 2**30 + 1, "arange", watch=[2**30, 0, 2**18 - 1, 2**18, 2**29]),
         Buffer("int32", 2**24 + 5, "arange", watch=np.arange(2**20 + 9) + 77),

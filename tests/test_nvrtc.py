@@ -132,7 +132,7 @@ def test_a_template_is_checked_when_it_is_named():
     text = "template <class T> __global__ void k(T* p) {\n T::f(); }"
     nvrtc.check_syntax(Kernel(text), ARCH)
     assert message(text, "k<int>").startswith("my cell, line 2: error")
-    assert message(text, "k<flot>") == 'in the name to launch: error: identifier "flot" is undefined'
+    assert message(text, "k<flot>") == 'the kernel\'s name: error: identifier "flot" is undefined'
 
 
 def test_the_assemblers_refusal_is_shown():
@@ -145,7 +145,6 @@ def test_compiled_code_is_cached_for_each_architecture(tmp_path, monkeypatch):
     kernel = Kernel("__global__ void cached(int* p) { *p = 1; }")
     first = nvrtc.compile_kernel(kernel, None, "sm_75")
     assert nvrtc.compile_kernel(kernel, None, "sm_120").cubin != first.cubin
-    nvrtc._build.cache_clear()
     monkeypatch.setattr(nvrtc, "_run_nvrtc", None)
     assert nvrtc.compile_kernel(kernel, None, "sm_75") == first
 
@@ -154,3 +153,18 @@ def test_a_missing_compiler_is_named(monkeypatch):
     monkeypatch.setattr(wheels, "COMPILERS", dict.fromkeys([12, 13], "absent.so"))
     with pytest.raises(WorkbookError, match=r"NVRTC compiler of CUDA 1. is not installed .*pip install"):
         wheels.compiler()
+
+
+def test_a_header_beside_the_kernel_is_found_and_may_change(tmp_path):
+    kernel = Kernel('#include "mine.cuh"\n__global__ void k(Number* p) {}', include_folder=tmp_path)
+    for number, expected in (("float", "float32*"), ("short", "int16*")):
+        (tmp_path / "mine.cuh").write_text(f"using Number = {number};")
+        assert str(signature.read(nvrtc.compile_kernel(kernel, None, ARCH).cubin)[1][0]) == expected
+    (tmp_path / "mine.cuh").write_text("\nusing Number = flot;")
+    with pytest.raises(CompileError, match=r"^mine\.cuh, line 2: error"):
+        nvrtc.compile_kernel(kernel, None, ARCH)
+
+
+def test_a_missing_return_is_an_error_and_an_unused_variable_is_not():
+    text = "int f(int x) { int unused; if (x) return 1; }\n__global__ void k(int* p) { *p = f(*p); }"
+    assert "missing return" in message(text) and "never referenced" not in message(text)

@@ -100,20 +100,26 @@ def test_the_whole_40_gb_grid():
 
 
 def break_in_the_worker(what):
-    from workbook.engine import folding, signature
+    from workbook.engine import signature
     from workbook.engine.cuda import memory
 
     pack, plan = signature.pack, memory._plan
-    if what == "width":  # the upper half of each 64-bit integer is lost
+    if what in ("narrow numbers", "narrow pointers"):
+        is_pointer, limit = (True, 2**32) if what == "narrow pointers" else (False, 2**16)
         signature.pack = lambda launch, parameters, *rest: [
-            [bits if p.is_pointer else bits % 2**32 for p, bits in zip(parameters, row, strict=True)]
+            [
+                bits % limit if p.is_pointer == is_pointer else bits
+                for p, bits in zip(parameters, row, strict=True)
+            ]
             for row in pack(launch, parameters, *rest)
         ]
     if what == "mapping":  # watched places share their memory
-        memory._plan = lambda *args: [folding.Stretch(part.start, part.size, False) for part in plan(*args)]
+        memory._plan = lambda *args, **options: [
+            replace(part, is_private=False) for part in plan(*args, **options)
+        ]
 
 
-@pytest.mark.parametrize("fault", ["width", "mapping"])
+@pytest.mark.parametrize("fault", ["narrow numbers", "narrow pointers", "mapping"])
 def test_a_fault_in_the_back_end_changes_a_verdict(fault):
     with standin.as_the_card() as worker:
         right = triu("fixed")
@@ -140,7 +146,7 @@ def test_removing_the_cast_changes_a_verdict():
 
 def test_an_unknown_instruction_is_an_error():
     kernel = Kernel("__global__ void k(long long* p) { *p = clock64(); }")
-    with standin.as_the_card(), pytest.raises(AssertionError, match=r"cannot execute: mov.*%clock"):
+    with standin.as_the_card(), pytest.raises(WorkbookError, match=r"cannot execute: mov.*%clock"):
         device.run(Launch(kernel, 1, 1, [Buffer("int64", 1)]))
 
 

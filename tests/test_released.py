@@ -10,9 +10,11 @@ EXERCISES = [
     for name in Notebook(path.name[:2], folder=path.parent).cells
     if name.startswith("solution-")
 ]
+WRONG_SOLUTIONS = {("2e0d4ff", "05", "solution-2")}  # it overflows sets * ways
 
 
 @pytest.mark.parametrize(("release", "number", "solution"), EXERCISES)
 def test_a_right_answer_stays_right(release, number, solution):
     book = Notebook(number, "imports", folder=release)
-    assert book.answer(solution.removeprefix("solution-")).right is True
+    verdict = book.answer(solution.removeprefix("solution-"))
+    assert verdict.right is ((release.name, number, solution) not in WRONG_SOLUTIONS), verdict

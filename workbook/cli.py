@@ -5,9 +5,7 @@ import json
 import sys
 from typing import NoReturn
 
-from workbook.check import command as check_command
 from workbook.check.report import UNFINISHED, UNUSABLE
-from workbook.classroom import commands as classroom_commands
 from workbook.errors import CompileError, InputError, WorkbookError
 
 
@@ -17,6 +15,10 @@ class Parser(argparse.ArgumentParser):
 
 
 def parser() -> Parser:
+    # On native Windows these raise an error, which `main` shows without a traceback.
+    from workbook.check import command as check_command
+    from workbook.classroom import commands as classroom_commands
+
     top = Parser(prog="workbook", description="How GPU code breaks at integer limits.")
     top.set_defaults(takes_other_options=False)
     commands = top.add_subparsers(dest="command", required=True)
@@ -38,11 +40,8 @@ def main(arguments: list[str] | None = None) -> int:
         message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
         if "--json" in arguments:
             kind = "unusable" if is_unusable else "unfinished"
-            print(
-                json.dumps(
-                    {"first_bad_n": None, "file": None, "line": None, "kind": kind, "message": message}
-                )
-            )
+            nothing_found = dict.fromkeys(["first_bad_n", "file", "line"])
+            print(json.dumps({**nothing_found, "kind": kind, "message": message}))
         print(f"workbook: {message}", file=sys.stderr)
         return UNUSABLE if is_unusable else UNFINISHED
     except KeyboardInterrupt:

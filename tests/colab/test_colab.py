@@ -88,8 +88,7 @@ def colab(tmp_path_factory):
     colab.python("-m", "workbook", "lab", "notebooks", "--copy-only")
     for name in ("tests", "benchmarks"):  # away from the checkout, they test the wheel
         shutil.copytree(ROOT / name, colab.folder / name)
-    yield colab
-    shutil.rmtree(colab.folder)
+    return colab
 
 
 def test_installing_replaces_nothing(colab):

@@ -51,6 +51,7 @@ static CUresult injected(const char* function) {
 #undef cuMemsetD8
 #undef cuMemcpyHtoD
 #undef cuMemcpyDtoH
+#undef cuMemcpyDtoD
 #undef cuEventDestroy
 #undef cuEventElapsedTime
 
@@ -219,6 +220,10 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
     ENTER(); RULE(bytes_at(from, size));
     return memcpy(to, bytes_at(from, size), size), LOG(", \"start\": %llu, \"size\": %zu", from, size), 0;
 }
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
+    ENTER(); RULE(bytes_at(to, size) && bytes_at(from, size)); RULE(from + size <= to || to + size <= from);
+    return memcpy(bytes_at(to, size), bytes_at(from, size), size), busy = 1, 0;
+}
 
 // ---- Kernels
 
@@ -323,7 +328,7 @@ EXPORT CUresult cuGetProcAddress_v2(const char* name, void** found, int version,
     F(cuDeviceGetAttribute) F(cuDevicePrimaryCtxRetain) F(cuCtxSetCurrent) F(cuCtxSynchronize)
     F(cuMemGetAllocationGranularity) F(cuMemAddressReserve) F(cuMemAddressFree) F(cuMemCreate) F(cuMemRelease)
     F(cuMemMap) F(cuMemUnmap) F(cuMemSetAccess) F(cuMemAlloc) F(cuMemFree) F(cuMemsetD8) F(cuMemcpyHtoD)
-    F(cuMemcpyDtoH) F(cuLibraryLoadData) F(cuLibraryUnload) F(cuLibraryGetKernel) F(cuKernelGetParamInfo)
+    F(cuMemcpyDtoH) F(cuMemcpyDtoD) F(cuLibraryLoadData) F(cuLibraryUnload) F(cuLibraryGetKernel) F(cuKernelGetParamInfo)
     F(cuKernelGetFunction) F(cuFuncGetAttribute) F(cuFuncSetAttribute) F(cuLaunchKernel)
     F(cuEventCreate) F(cuEventRecord) F(cuEventElapsedTime) F(cuEventDestroy)
     if (result) *result = CU_GET_PROC_ADDRESS_SUCCESS;

@@ -55,7 +55,7 @@ def _run(cubin, geometry, args, mappings, mapping_count):
             blocks, count = chosen_blocks.ctypes.data, len(chosen_blocks)
         return _native(compiled)(geometry, args, mappings, mapping_count, blocks, count)
     except Exception as error:
-        failures.append(AssertionError(f"{type(error).__name__}: {error}"))
+        failures.append(RuntimeError(f"{type(error).__name__}: {error}"))
         return UNKNOWN_ERROR
 
 

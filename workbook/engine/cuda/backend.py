@@ -28,8 +28,10 @@ class Cuda:
         return self._execute(launch, True, None)
 
     def _execute(self, launch: Launch, for_timing: bool, progress: Progress | None) -> Run:
+        seconds = launch.timeout or SECONDS_LIMIT
         result = self.worker.call(
-            jobs.execute, launch, for_timing, progress=progress, cpu_seconds=SECONDS_LIMIT, memory_bytes=None
+            jobs.execute, launch, for_timing, progress=progress, cpu_seconds=seconds, memory_bytes=None
         )
-        sys.stdout.write(self.worker.output)
+        if not launch.is_control:
+            sys.stdout.write(self.worker.output)
         return result

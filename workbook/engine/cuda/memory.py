@@ -6,7 +6,8 @@ from contextlib import ExitStack
 import numpy as np
 from cuda.bindings import driver
 
-from workbook.engine import folding
+from workbook import dtypes
+from workbook.engine import contents, folding
 from workbook.engine.cuda.calls import DriverError, call, on_exit
 from workbook.launch import Buffer, cdiv
 
@@ -19,37 +20,66 @@ SINK_BYTES_LIMIT = 2**28
 COPY_BYTES = 2**21
 
 
-def allocate(cleanup: ExitStack, buffer: Buffer, watched: np.ndarray, fold: bool) -> int:
-    """The address of the buffer, zeroed. With `fold`, it ends where unmapped address space begins."""
-    if not fold:
-        size = max(buffer.nbytes, 1)
-        address = call(driver.cuMemAlloc, size)
+def allocate(cleanup: ExitStack, buffer: Buffer, is_plain: bool = False) -> int:
+    """The address of the buffer, filled. It ends where unmapped address space begins, unless `is_plain`."""
+    start = contents.of(buffer)
+    if is_plain:
+        address = int(call(driver.cuMemAlloc, max(buffer.nbytes, 1)))
         on_exit(cleanup, driver.cuMemFree, address)
-        _wait_before_freeing(cleanup)
-        call(driver.cuMemsetD8, address, 0, size)
-        return int(address)
-    minimum = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
-    granule = call(driver.cuMemGetAllocationGranularity, _on_the_card(), minimum)
-    size = cdiv(buffer.nbytes, granule) * granule
-    lead = (size - buffer.nbytes) // ALIGNMENT * ALIGNMENT
-    base = _reserve(cleanup, size, granule)
-    if size > folding.FOLD_ABOVE_BYTES:
-        _map(cleanup, base, _plan(size, lead + watched * buffer.itemsize, granule))
-    elif size:
-        _map(cleanup, base, [folding.Stretch(0, size, is_private=True)])
-    return base + lead
+        fresh = [(address, max(buffer.nbytes, 1))]
+    else:
+        minimum = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+        granule = call(driver.cuMemGetAllocationGranularity, _on_the_card(), minimum)
+        size = cdiv(buffer.nbytes, granule) * granule
+        lead = (size - buffer.nbytes) // ALIGNMENT * ALIGNMENT
+        base = _reserve(cleanup, size, granule)
+        stretches = [folding.Stretch(0, size, is_private=True)]
+        if start.can_fold:
+            watched_bytes = lead + buffer.watched() * buffer.itemsize
+            stretches = _plan(size, watched_bytes, granule, is_control=buffer.decoy is not None)
+        address, fresh = base + lead, _map(cleanup, base, stretches) if size else []
+    on_exit(cleanup, driver.cuCtxSynchronize)  # freeing memory does not wait for the work queued on it
+    for first, size in fresh:
+        _fill(first, size, start.background)
+    _write(address, start)
+    return address
 
 
-def write(address: int, positions: np.ndarray, values: np.ndarray) -> None:
-    """Store `values` in a zeroed buffer. The elements between them are written too, as zeros."""
-    values = values.ravel()
-    for first, members, offsets in _spans(positions, values.itemsize):
-        span = np.zeros(offsets.max() + 1, values.dtype)
+def read_back(address: int, buffer: Buffer) -> np.ndarray:
+    """The watched elements, as they are stored."""
+    dtype = dtypes.storage(buffer.dtype)
+    if buffer.watch is not None:
+        return _read(address, buffer.watched(), dtype)
+    values = np.empty(buffer.output_shape, dtype)
+    if values.size:
+        call(driver.cuMemcpyDtoH, values.ctypes.data, address, values.nbytes)
+    return values
+
+
+def _fill(address: int, size: int, element: np.ndarray) -> None:
+    call(driver.cuMemsetD8, address, 0, size)
+    if any(element.tobytes()) and size >= element.itemsize:
+        tile = np.full(min(size, COPY_BYTES) // element.itemsize, element)
+        call(driver.cuMemcpyHtoD, address, tile.ctypes.data, tile.nbytes)
+        done = tile.nbytes
+        while done < size:  # no memset takes 8 bytes, so the card copies what it already has
+            call(driver.cuMemcpyDtoD, address + done, address, min(done, size - done))
+            done *= 2
+
+
+def _write(address: int, start: contents.Contents) -> None:
+    values = np.ascontiguousarray(start.values)
+    if start.positions is None:
+        if values.size:
+            call(driver.cuMemcpyHtoD, address, values.ctypes.data, values.nbytes)
+        return
+    for first, members, offsets in _spans(start.positions, values.itemsize):
+        span = np.full(offsets.max() + 1, start.background)
         span[offsets] = values[members]
         call(driver.cuMemcpyHtoD, address + first * span.itemsize, span.ctypes.data, span.nbytes)
 
 
-def read(address: int, positions: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _read(address: int, positions: np.ndarray, dtype: np.dtype) -> np.ndarray:
     values = np.empty(positions.size, dtype)
     for first, members, offsets in _spans(positions, values.itemsize):
         span = np.empty(offsets.max() + 1, dtype)
@@ -71,11 +101,13 @@ def _spans(positions: np.ndarray, itemsize: int) -> Iterator[tuple[int, np.ndarr
         yield first, members, flat[members] - first
 
 
-def _plan(size: int, watched_bytes: np.ndarray, granule: int) -> list[folding.Stretch]:
+def _plan(size: int, watched_bytes: np.ndarray, granule: int, is_control: bool) -> list[folding.Stretch]:
     """The driver maps only whole allocations, so the gaps are filled from sinks of a few fixed sizes."""
     largest = 8 * granule
     while largest < min(size / MAPPINGS_WANTED, SINK_BYTES_LIMIT):
         largest *= 2
+    if is_control:  # so that other elements share their memory than in the first run
+        largest //= 2
     stretches = []
     for part in folding.plan(size, watched_bytes, granule, largest):
         start, end, piece = part.start, part.start + part.size, part.size if part.is_private else largest
@@ -98,7 +130,8 @@ def _reserve(cleanup: ExitStack, size: int, granule: int) -> int:
     return int(reserved) + guard
 
 
-def _map(cleanup: ExitStack, base: int, stretches: list[folding.Stretch]) -> None:
+def _map(cleanup: ExitStack, base: int, stretches: list[folding.Stretch]) -> list[tuple[int, int]]:
+    """Gives an address and a size for each piece of new memory."""
     properties = _on_the_card()
     sinks: dict[int, object] = {}  # by size; buffers share none, or one's stores would be another's input
     fresh = []
@@ -107,7 +140,7 @@ def _map(cleanup: ExitStack, base: int, stretches: list[folding.Stretch]) -> Non
         if handle is None:
             handle = call(driver.cuMemCreate, part.size, properties, 0)
             on_exit(cleanup, driver.cuMemRelease, handle)
-            fresh.append(part)
+            fresh.append((base + part.start, part.size))
             if not part.is_private:
                 sinks[part.size] = handle
         call(driver.cuMemMap, base + part.start, part.size, 0, handle, 0)
@@ -117,14 +150,7 @@ def _map(cleanup: ExitStack, base: int, stretches: list[folding.Stretch]) -> Non
     access.location.id = properties.location.id
     access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
     call(driver.cuMemSetAccess, base, sum(part.size for part in stretches), [access], 1)
-    _wait_before_freeing(cleanup)
-    for part in fresh:
-        call(driver.cuMemsetD8, base + part.start, 0, part.size)
-
-
-def _wait_before_freeing(cleanup: ExitStack) -> None:
-    """A memset or a kernel may still be queued, and unmapping does not wait for it."""
-    on_exit(cleanup, driver.cuCtxSynchronize)
+    return fresh
 
 
 def _on_the_card() -> driver.CUmemAllocationProp:

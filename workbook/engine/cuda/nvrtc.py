@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import re
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,8 @@ EMPTY_HEADERS = """assert.h cassert cfloat climits cmath cstddef cstdint cstdio 
     cuda_profiler_api.h cuda_runtime.h cuda_runtime_api.h device_functions.h device_launch_parameters.h
     float.h limits.h math.h math_functions.h stddef.h stdint.h stdio.h stdlib.h string.h"""
 # These make a cell mean the same as on the CPU.
-OPTIONS = ["--std=c++20", "--fmad=false", "--device-as-default-execution-space", "--device-int128", "-w"]
+OPTIONS = ["--std=c++20", "--fmad=false", "--device-as-default-execution-space", "--device-int128"]
+OPTIONS += ["--diag-error=940,117,62,63"]  # a missing return, and a shift by too much
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,11 @@ class Compiled:
 def compile_kernel(kernel: Kernel, name: str | None, arch: str) -> Compiled:
     """Machine code for one kernel of the source, for an `arch` such as "sm_80"."""
     address = f"wb::kernel_named(&{' '.join(kernel.entry(name).split())})"
-    return _build(_unit(kernel, f"__device__ auto wb_signature = wb::describe({address});"), address, arch)
+    return _build(kernel, address, arch)
 
 
 def check_syntax(kernel: Kernel, arch: str) -> None:
-    _build(_unit(kernel, ""), "", arch)
+    _build(kernel, "", arch)
 
 
 def arch_for(major: int, minor: int) -> str:
@@ -67,29 +69,36 @@ def _folders() -> list[Path]:
     return [INCLUDE, unit.COMMON_INCLUDE, *wheels.header_folders()]
 
 
-def _unit(kernel: Kernel, entry: str) -> str:
-    text = source.device_code(kernel.source).encode(errors="replace").decode()
-    text = text.replace("\0", " ")  # NVRTC would stop at a NUL
-    return unit.translation_unit([PRELUDE], text, kernel.label, entry)
+def _build(kernel: Kernel, address: str, arch: str) -> Compiled:
+    """With no `address`, this only checks the source."""
+    code = source.device_code(kernel.source).encode(errors="replace").decode()
+    code = code.replace("\0", " ")  # NVRTC would stop at a NUL
+    entry = f"__device__ auto wb_signature = wb::describe({address});" if address else ""
+    text = unit.translation_unit([PRELUDE], code, kernel.label, entry)
+    headers = unit.own_headers(kernel, source.device_code)
 
-
-@functools.lru_cache(maxsize=256)
-def _build(text: str, address: str, arch: str) -> Compiled:
     def compile_anew() -> bytes:
-        try:
-            return _run_nvrtc(f"#define WB_LONG long\n{text}", address, arch)
-        except CompileError as error:
-            if f"of {PRELUDE}" not in str(error):
-                raise
-        # Under NVRTC, NVIDIA's libraries declare int64_t for themselves, and not as Linux does.
-        return _run_nvrtc(f"#define WB_LONG long long\n{text}", address, arch)
+        with tempfile.TemporaryDirectory() as work:
+            unit.write_headers(Path(work), headers)
+            options = [*OPTIONS, f"--gpu-architecture={arch}"]
+            options += [f"-I{folder}" for folder in (*_folders(), unit.own_folder(kernel, Path(work)))]
+            try:
+                return _run_nvrtc(text, address, [*options, "-DWB_LONG=long"])
+            except CompileError as error:
+                if f"of {PRELUDE}" not in str(error).replace(f"{INCLUDE}/", ""):
+                    raise
+            # Under NVRTC, NVIDIA's libraries declare int64_t for themselves, and not as Linux does.
+            return _run_nvrtc(text, address, [*options, "-DWB_LONG=long long"])
 
-    stored = cache.cached(f"{_fingerprint()} {arch} {text}", compile_anew)
+    try:
+        stored = cache.cached(f"{_fingerprint()} {arch} {text} {headers}", compile_anew)
+    except CompileError as error:
+        raise CompileError(_tidy(unit.with_own_names(str(error), kernel))) from None
     symbol, ptx, cubin = stored.split(b"\0", 2)
     return Compiled(cubin, symbol.decode(), ptx.decode(errors="replace"))
 
 
-def _run_nvrtc(text: str, address: str, arch: str) -> bytes:
+def _run_nvrtc(text: str, address: str, options: list[str]) -> bytes:
     """The kernel's symbol, the PTX and the cubin, with a NUL between them."""
     empty = EMPTY_HEADERS.encode().split()
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"cell", len(empty), [b""] * len(empty), empty)
@@ -102,11 +111,10 @@ def _run_nvrtc(text: str, address: str, arch: str) -> bytes:
     try:
         if address:
             nvrtc.nvrtcAddNameExpression(program, address.encode())
-        options = [*OPTIONS, f"--gpu-architecture={arch}", *(f"-I{folder}" for folder in _folders())]
         [status] = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = read(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0")
-            raise CompileError(_tidy(log.decode(errors="replace") or status.name))
+            raise CompileError(log.decode(errors="replace") or status.name)
         symbol = nvrtc.nvrtcGetLoweredName(program, address.encode())[1] if address else b""
         ptx = read(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).rstrip(b"\0")
         return b"\0".join([symbol, ptx, read(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)])
@@ -124,12 +132,12 @@ def _fingerprint() -> str:
 def _tidy(error: str) -> str:
     """NVRTC's messages, in the form that compiler.py gives clang's."""
     messages = re.split(r"^(?=\S)", error, flags=re.M)
-    noise = r"__nv_name_map|\d+ (catastrophic )?errors? |Compilation terminated|(/|<launch>).*: note"
+    noise = r"__nv_name_map|\d+ (catastrophic )?errors? |Compilation terminated|(/|<launch>).*: note|.*: warning|Remark:"
     text = "".join(message for message in messages if not re.match(noise, message))
     for folder in reversed(_folders()):
         text = text.replace(f"{folder}/", "")
     # One mistake in the name to launch causes several errors, of which the first says most.
-    text = re.sub(r"^<launch>\(\d+\): (.*)(?s:.*)", r"in the name to launch: \1", text, flags=re.M)
+    text = re.sub(r"^<launch>\(\d+\): (.*)(?s:.*)", r"the kernel's name: \1", text, flags=re.M)
     text = re.sub(r"^(\S.*?)\((\d+)\): (?:catastrophic )?", r"\1, line \2: ", text, flags=re.M)
     text = re.sub(r" at line \d+ of <launch>|.*detected in the compilation.*", "", text)
     lines = [line[:300] for line in text.splitlines() if line.strip()]

@@ -28,30 +28,30 @@ FAULTS = {
 
 def execute(launch: Launch, card: Card, for_timing: bool = False) -> Run:
     """Run the whole grid. A timing has real memory, which no cache can hold, and one launch to warm up."""
-    fold = not for_timing
     compiled = nvrtc.compile_kernel(launch.kernel, launch.name, card.arch)
     parameters = signature.read(compiled.cubin)[1]
     signature.check_kinds(launch.name or launch.kernel.label, parameters, launch.args)
-    watched = {buffer: buffer.watched() for buffer in launch.buffers}
+    if max(*launch.grid, *launch.block, launch.shared_bytes) >= 2**32:  # the driver cannot even be asked
+        raise InputError(f"This cannot be launched: {launch.broken_limit()}.")
+    seconds, refusal = 0.0, None
     try:
         with ExitStack() as cleanup:
             function = _function(compiled, parameters)
-            _fit_block(function, launch, card)
-            addresses = {}
-            for buffer, positions in watched.items():
-                addresses[buffer] = memory.allocate(cleanup, buffer, positions, fold)
-                memory.write(addresses[buffer], positions, buffer.initial_values(positions))
+            if not launch.broken_limit():
+                _fit_block(function, launch, card)
+            addresses = {buffer: memory.allocate(cleanup, buffer, for_timing) for buffer in launch.buffers}
             rounds = signature.pack(launch, parameters, addresses.__getitem__)
-            if for_timing:
-                _timed(cleanup, function, launch, rounds)
-            seconds = _timed(cleanup, function, launch, rounds)
-            outputs = [
-                dtypes.decode(memory.read(addresses[b], at, dtypes.storage(b.dtype)), b.dtype)
-                for b, at in watched.items()
-            ]
+            try:
+                for _ in range(2 if for_timing else 1):
+                    seconds = _timed(cleanup, function, launch, rounds)
+            except DriverError as error:
+                if launch.check or error.function != "cuLaunchKernel":
+                    raise
+                refusal = error.status
+            outputs = [dtypes.decode(memory.read_back(at, b), b.dtype) for b, at in addresses.items()]
     except DriverError as error:
-        raise _explain(error, launch, fold) from None
-    return Run(outputs, f"GPU, {card.name}", seconds, whole_grid=True)
+        raise _explain(error, launch, fold=not for_timing) from None
+    return Run(outputs, f"GPU, {card.name}", seconds, whole_grid=True, error=refusal)
 
 
 @functools.cache
