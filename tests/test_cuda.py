@@ -178,7 +178,7 @@ def test_a_timing_has_real_memory_and_a_warm_up(execute):
 
 
 def test_the_whole_grid_is_launched_with_the_arguments_bits(execute):
-    buffer = Buffer("float32", 1000)
+    buffer = Buffer("float32", 1000, "arange")
     args = [buffer, -2, buffer.at(40, "int32"), 1.5, None, 300, -2.0]
     done = execute(Launch(MIXED, (2**31 - 1, 3, 2), (8, 4, 2), args, blocks=[0]))
     [launched], [filled] = done.calls("cuLaunchKernel"), done.calls("cuMemcpyHtoD")
@@ -308,7 +308,7 @@ def test_running_out_of_memory_says_what_to_do(execute):
     ],
 )
 def test_a_failed_call_is_named_and_everything_is_freed(execute, function, after):
-    launch = Launch(IDLE, 1, 1, [Buffer("float32", 2**28, watch=[0, 2**27]), Each([1, 2])])
+    launch = Launch(IDLE, 1, 1, [Buffer("float32", 2**28, 1, watch=[0, 2**27]), Each([1, 2])])
     error = execute(launch, fail=function, after=after, status=999).error
     assert type(error) is WorkbookError
     assert f"{function} gave CUDA_ERROR_UNKNOWN" in str(error)
