@@ -10,9 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 import workbook as wb
-from benchmarks.measure import MIB, median_seconds, report, watch
+from benchmarks.measure import MIB, median_seconds, not_measured, report, watch
 from tests.cells import Notebook
 from workbook.engine import device
+from workbook.engine.cpu.backend import Cpu, usable_cores
 
 DRAW = """
 from tests.cells import Notebook
@@ -49,11 +50,25 @@ def main() -> None:
     report("Picture at n = 500000, against that: memory", large / small, "times", most=2)
 
     whole = replace(book["launch"](book["faulty"], (100_000, 100_000), 0, 0), blocks=None)
-    ours = whole.block_count * whole.block_threads / wb.run(whole, "cpu").seconds
+    ours = whole.block_count * whole.block_threads / compare_cores(whole)
     theirs = numba_threads_a_second()
     report("Threads a second, whole grid of 100000 x 100000", ours / 1e6, "million")
     report("Threads a second in Numba's CUDA simulator, 256 x 256", theirs, "")
     report("Ours against Numba's", ours / theirs, "times", least=30_000)
+
+
+def compare_cores(whole: wb.Launch) -> float:
+    """Run a whole grid on one core and on all. Gives the seconds on all."""
+    cores = usable_cores()
+    alone, together = (Cpu(device.cpu_worker, count).run(whole) for count in (1, cores))
+    assert np.array_equal(alone.outputs[0], together.outputs[0])
+    if cores == 1:
+        not_measured("Whole grid on all cores, against one", "this machine has one core")
+    else:
+        report(
+            f"Whole grid on {cores} cores, against one", alone.seconds / together.seconds, "times", least=1.7
+        )
+    return together.seconds
 
 
 def peak_memory(script: str, env: dict[str, str]) -> int:

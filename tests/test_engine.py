@@ -116,7 +116,8 @@ def test_an_integer_is_stored_exactly_or_refused(dtype):
             "Argument 1 of cell is float32\\*, but the buffer holds int32",
         ),
         ({"args": [np.zeros(4), 4, 1]}, "is float32\\*, but the array holds float64"),
-        ({"args": [[0, 0], 4, 1]}, "needs a buffer or an array"),
+        ({"args": [[0, 0], 4, 1]}, "not a number, a buffer, a NumPy array"),
+        ({"args": [0, 4, 1]}, "needs a buffer or an array"),
         ({"args": [wb.Buffer("float32", 4), 2**63, 1]}, "Argument 2 .* does not fit int64"),
         ({"args": [wb.Buffer("float32", 4), 4.5, 1]}, "4.5 is not whole"),
         ({"args": [wb.Buffer("float32", 4), "4", 1]}, "not a number"),
@@ -139,6 +140,12 @@ def test_a_bad_launch_is_explained(on_cpu, change, told):
     with pytest.raises(InputError, match=told):
         wb.run(replace(good, **change))
     assert wb.run(good).outputs[0].tolist() == [1] * 4
+
+
+def test_an_unchecked_launch_past_a_limit_runs_nothing(on_cpu):
+    run = wb.run(wb.Launch(FILL, (1, 65536), 4, [wb.Buffer("float32", 4, 5), 4, 1], check=False))
+    assert run.outputs[0].tolist() == [5] * 4
+    assert run.error == "CUDA_ERROR_INVALID_VALUE" and "model" in run.where
 
 
 def test_a_negative_size_is_refused():

@@ -14,9 +14,11 @@ import pytest
 import workbook as wb
 from workbook.code import Kernel
 from workbook.engine import cache, device
-from workbook.engine.cpu import backend
+from workbook.engine.cpu import backend, memory, runner
+from workbook.engine.isolated import run_isolated
 from workbook.engine.worker import parent
 from workbook.engine.worker.parent import Worker
+from workbook.errors import Interrupted
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
@@ -97,11 +99,68 @@ def test_a_block_that_fills_memory_is_stopped(monkeypatch):
     assert_next_call_works()
 
 
-def test_an_interrupt(monkeypatch, request):
+def test_a_whole_grid_that_leaks_is_stopped(monkeypatch):
+    monkeypatch.setattr(backend, "MEMORY_BYTES", 2**28)
+    with pytest.raises(wb.Crash, match="of memory"):
+        run('volatile int* p = (int*)malloc(4000); *p = 1; if (*x) printf("%p", p);', grid=250_000)
+    assert_next_call_works()
+
+
+@pytest.mark.parametrize(("grid", "block"), [(8, 1), (1, 8)])
+def test_slow_work_that_makes_progress_is_not_endless(grid, block):
+    kernel = Kernel("""__global__ void k(int* x) {
+        for (int64_t end = wb::nanoseconds_worked() + 100000000; wb::nanoseconds_worked() < end;) {}
+        atomicAdd(x, 1);
+    }""")
+    launch = wb.Launch(kernel, grid, block, [wb.Buffer("int32", 1)], timeout=0.6)
+    assert backend.Cpu(device.cpu_worker, cores=1).run(launch).outputs[0][0] == 8
+
+
+def test_each_thread_gets_the_output_of_its_own_job():
+    worker = device.cpu_worker
+    worker.call(print, "mine")
+    other = threading.Thread(target=worker.call, args=[print, "another's"])
+    other.start(), other.join()
+    assert worker.output == "mine\n"
+    worker.call(print, "again")
+    assert worker.output == "again\n"
+
+
+@pytest.fixture
+def interruptible():
     # A process started in the background ignores SIGINT. A Jupyter kernel sets this handler too.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+    yield
+    signal.signal(signal.SIGINT, inherited)
 
+
+def test_an_interrupt_ends_the_compiler(interruptible):
+    compilers = []
+
+    def interrupt_zig():
+        def found():
+            with suppress(psutil.Error):
+                compilers.extend(p for p in psutil.Process().children() if p.name() == "zig")
+            return compilers
+
+        wait_for(found)
+        time.sleep(0.1)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    slow = "constexpr int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }\n"
+    slow += "".join(f"static_assert(f(22) != -{i});\n" for i in range(9000))
+    threading.Thread(target=interrupt_zig).start()
+    with pytest.raises(Interrupted, match="compiler was stopped"):
+        device.compile_kernel(Kernel(slow))
+    assert all(map(is_gone, compilers))
+
+
+def test_an_interrupt_in_an_isolated_cell_is_no_result(interruptible):
+    with pytest.raises(Interrupted):
+        run_isolated("import os, time; os.kill(os.getppid(), 2); time.sleep(60)", {})
+
+
+def test_an_interrupt(monkeypatch, interruptible):
     def interrupt_soon(*args):
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
         return wait(*args)
@@ -170,3 +229,32 @@ def test_an_address_limit_is_named():
     told, result = python(script, "ulimit -v 8000000;").communicate()[0].splitlines()
     assert "needs 40 GB" in told and "`ulimit -v` allows 8.19 GB" in told
     assert result == "7"
+
+
+def test_guards_shrink_to_fit_a_small_address_space(monkeypatch):
+    """Some arm64 systems have 39 bits of it, which five buffers would fill with their guards alone."""
+    reserved = {}
+    map_pages, unmap = memory.libc.mmap, memory.libc.munmap
+
+    def map_within_39_bits(address, size, *rest):
+        if not address and sum(reserved.values()) + size > 2**39:
+            return -1
+        start = map_pages(address, size, *rest)
+        return start if address else reserved.setdefault(start, size) and start
+
+    monkeypatch.setattr(memory.libc, "mmap", map_within_39_bits)
+    monkeypatch.setattr(memory.libc, "munmap", lambda start, size: unmap(start, reserved.pop(start)))
+    monkeypatch.setattr(runner.child, "report_progress", lambda *_: None)
+    kernel = Kernel("__global__ void k(int* a, int* b, int* c, int* d, int* e) { *e = 7; }")
+    launch = wb.Launch(kernel, 1, 1, [wb.Buffer("int32", 10**10, watch=[0]) for _ in range(5)], blocks=[0])
+    assert runner.execute(backend.compiler.build_kernel(kernel, None), launch, cores=1).outputs[4] == [7]
+    assert not reserved
+
+
+def test_native_windows_is_told_to_use_wsl2():
+    script = """
+import sys, workbook as wb
+sys.platform, sys.modules["resource"] = "win32", None
+try: import workbook.engine.device
+except wb.WorkbookError as error: print(error)"""
+    assert "Use WSL2" in python(script).communicate()[0]

@@ -35,7 +35,7 @@ def whole(value: Any, what: str, least: int = 0) -> int:
 
 @dataclass(eq=False)
 class Buffer:
-    """An array of `count` elements (a number or a shape), at its true size. `Buffer(array)` copies an array.
+    """An array of `count` elements (a number or a shape), at its true size. `Buffer(array)` starts as one.
 
     `fill` is a number, "arange", or an array with a value for each element. `watch` is an array of
     positions, of any shape, or None for all: only those come back, in that shape. An array of that shape

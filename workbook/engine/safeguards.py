@@ -68,7 +68,11 @@ def _plain(launch: Launch, position: int, arg: Any) -> Any:
         return Each(dtypes.without_torch(arg.values))
     if dtypes.is_array(arg) and arg.ndim == 0 and not usage.takes_pointer(launch, position):
         return arg.item()
-    return dtypes.without_torch(arg) if isinstance(arg, list | tuple) else arg
+    if dtypes.is_array(arg) or isinstance(arg, Buffer | Pointer | int | float | np.generic | None):
+        return arg
+    raise InputError(
+        f"Argument {position} is {arg!r:.40}, not a number, a buffer, a NumPy array or a tensor."
+    )
 
 
 def _as_buffer(arrays: Arrays, number: int) -> Buffer:

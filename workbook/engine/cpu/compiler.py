@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import os
 import platform
 import re
@@ -20,7 +21,7 @@ from workbook.code import Code, Kernel
 from workbook.engine import cache, unit
 from workbook.engine.cpu import gpu_rules, messages
 from workbook.engine.cpu.stubs import STUBS
-from workbook.errors import CompileError, Interrupted
+from workbook.errors import CompileError, InputError, Interrupted
 
 ZIG = Path(ziglang.__file__).parent
 DEVICE_LIBRARY = Path(__file__).parents[1] / "include"
@@ -91,8 +92,12 @@ def build_kernel(kernel: Kernel, name: str | None, target: str = HOST) -> bytes:
 
 def build(code: Code, entry: str | None, target: str = HOST) -> bytes:
     """A shared library that exports one kernel or function of the code."""
-    built = _build(Job.of(code, entry, target))
-    return _link_with_globals(built, code.globals_id, target) if _has_globals(built) else built
+    job = Job.of(code, entry, target)
+    if not _has_globals(built := _build(job)):
+        return built
+    # An edited header may give a variable another value or size, so it starts a new set.
+    identity = hashlib.sha256(f"{code.globals_id} {job.included}".encode()).hexdigest()
+    return _link_with_globals(built, identity[:16], target)
 
 
 def check_syntax(code: Code) -> None:
@@ -116,7 +121,11 @@ def _headers(code: Code, first: str) -> list[str]:
 @functools.lru_cache(maxsize=256)
 def _entry(job: Job) -> str:
     assert isinstance(job.code, Kernel)
-    return job.code.entry(job.entry)
+    try:
+        return job.code.entry(job.entry)
+    except InputError:
+        check_syntax(job.code)  # a missing brace hides a kernel
+        raise
 
 
 @functools.lru_cache(maxsize=256)
@@ -126,7 +135,11 @@ def _build(job: Job) -> bytes:
     def compile_and_link() -> bytes:
         is_kernel = isinstance(job.code, Kernel) and job.entry
         module = (gpu_rules.for_kernel if is_kernel else gpu_rules.with_common_globals)(_emit_ir(job))
-        object_code = _clang(module, ["-xir", "-c", "-O3"], job.target, job.code)
+        try:
+            object_code = _clang(module, ["-xir", "-c", "-O3"], job.target)
+        except CompileError:  # such as inline PTX. Only a compile from the source can name the line
+            clang(job.unit(), ["-xc++", "-c"], job.target, job.code)
+            raise
         return object_code if _has_globals(object_code) else link(object_code, job.target)
 
     return cache.cached(job.key, compile_and_link)
@@ -145,7 +158,9 @@ def _link_with_globals(object_code: bytes, globals_id: str, target: str) -> byte
 @functools.lru_cache(maxsize=256)
 def _inferred_parameters(job: Job) -> list[str]:
     def infer() -> bytes:
-        module = _clang(_emit_ir(job), ["-xir", "-O1", "-S", "-emit-llvm"], job.target).decode()
+        # LLVM infers nothing about a template, since the linker could choose another copy of it.
+        exact = re.sub(r"^define (linkonce|weak)_odr ", "define ", _emit_ir(job), flags=re.M)
+        module = _clang(exact, ["-xir", "-O1", "-S", "-emit-llvm"], job.target).decode()
         [kernel] = re.findall(rf"^@wb_kernel = .* ptr (@{gpu_rules.NAME})", module, re.M)
         return re.findall(rf"^define .*{re.escape(kernel)}\((.*)", module, re.M)[0].encode()
 

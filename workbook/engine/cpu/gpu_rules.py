@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 NAME = r'(?:"[^"\n]*"|[\w.$-]+)'
 FUNCTION = re.compile(rf"^define [^\n]*?@({NAME})\(.*?^}}", re.M | re.S)
-VARIABLE = re.compile(rf"^@({NAME}) = ([\w ]*?)\b(global|constant) (.*)", re.M)
+VARIABLE = re.compile(rf"^@({NAME}) = ([\w ]*?)\b(global|constant|alias) (.*)", re.M)
 SHARED_SECTION = ', section "__DATA,wb_shared"'  # how wb/run.h marks a __shared__ variable
 SHARED_MARGIN_BYTES = 4096
 USES_DYNAMIC_SHARED = "wb_uses_dynamic_shared"
@@ -61,9 +61,9 @@ def with_common_globals(module: str) -> str:
 
     def weaken(variable: re.Match[str]) -> str:
         name, linkage, kind, rest = variable.groups()
-        if kind == "constant" or OUR_VARIABLE.match(name) or re.search("extern|thread_local", linkage):
+        if kind != "global" or re.search("extern|private|thread_local", linkage):
             return variable[0]
-        if name.startswith('"') or SHARED_SECTION in rest:
+        if OUR_VARIABLE.match(name) or SHARED_SECTION in rest:
             return variable[0]
         names.add(name)
         return f"@{name} = weak global " + re.sub(r", comdat(\([^()]*\))?", "", rest)
@@ -81,8 +81,11 @@ def with_common_globals(module: str) -> str:
     if has_constructors:
         module += "\n@constructed.once = weak global i8 0\n"
         names.add("constructed.once")
-    symbol = re.compile(r'c"[^"\n]*"|@([\w.$-]+)')
-    return symbol.sub(lambda use: use[0] + GLOBALS_SUFFIX if use[1] in names else use[0], module)
+
+    def renamed(use: re.Match[str]) -> str:
+        return '@"' + use[1].strip('"') + GLOBALS_SUFFIX + '"' if use[1] in names else use[0]
+
+    return re.sub(rf'\bc"[^"\n]*"|@({NAME})', renamed, module)  # c"..." is the text of a string
 
 
 def _reachable(module: str, root: str) -> set[str]:
@@ -114,6 +117,12 @@ def _saturating_casts(function: str, helpers: set[str]) -> str:
         helpers.add(CAST.format(op=op, bits=bits, wide=wide, width=width, float=kind, nan=nan, narrow=narrow))
         return f"@wb.{op}.i{bits}.f{width}("
 
+    # lround and lrint are a rounding and then a cast.
+    function = re.sub(
+        r"  (%(\d+)) = call i64 @llvm\.ll?(round|rint)\.i64\.(f\d+)\((\w+) (.*?)\)",
+        r"  %rounded\2 = call \5 @llvm.\3.\4(\5 \6)\n  \1 = call i64 @llvm.fptosi.sat.i64.\4(\5 %rounded\2)",
+        function,
+    )
     return re.sub(r"@llvm\.(fpto[su]i)\.sat\.i(8|16|32|64)\.f(32|64)\(", call, function)
 
 
@@ -151,7 +160,7 @@ def _in_lockstep(function: str, steps: Iterator[int]) -> str:
             labels[label[1]] = len(lines)
         access = re.match(r"  (?:%\d+ = load|store) volatile .*, ptr (.*), align", line)
         is_shared_access = access and access[1] not in local and not access[1].startswith("@_ZN2wb")
-        loop_tops = re.findall(r"label %(\d+)", line) if "!llvm.loop" in line else []
+        loop_tops = re.findall(r"label %(\d+)", line) if line.startswith("  br ") else []
         if is_shared_access or any(labels.get(top, last_step) < last_step for top in loop_tops):
             last_step = len(lines)
             lines.append(f"  call void @wb_step(i32 {next(steps)})")

@@ -55,7 +55,8 @@ def tidy(diagnostics: str) -> str:
     errors = [
         group for group in groups if "error" in group[0].level and "too many errors" not in group[0].text
     ]
-    lines = [line for group in errors for message in _for_reader(*group) for line in message.lines()]
+    texts = ["\n".join(message.lines()) for group in errors for message in _for_reader(*group)]
+    lines = "\n".join(dict.fromkeys(texts)).splitlines()  # inlining repeats an error
     return "\n".join(line[:300] for line in lines[: unit.MESSAGE_LINES]) or "The compiler died."
 
 
