@@ -46,7 +46,7 @@ def cause_of(kind: str, op: str, bits: int, a: int, b: int, role: int) -> str | 
         return "64 bits"
     if role & COUNTER:
         return "counter"
-    return "loaded index" if role & FROM_DATA and op in ("mul", "shl", "add") else None
+    return "loaded index" if role & FROM_DATA and op in ("mul", "shl") else None
 
 
 def advised(kind: str, what: str, cause: str | None = None, **where: Any) -> Finding:

@@ -61,6 +61,10 @@ WB_INLINE int64_t wrapped(Wide value, int64_t bits) { return int64_t(uint64_t(va
 WB_INLINE Wide unsigned_reading(int64_t value, int64_t bits) { return uint64_t(value) << (64 - bits) >> (64 - bits); }
 inline Wide magnitude(Wide value) { return value < 0 ? -value : value; }
 
+// Operations whose carry the code was seen to test. It knows that they wrap.
+static Place carry_places[61];
+inline Place& carry_place(Place place) { return carry_places[place % 61]; }
+
 struct Value {
     int64_t got, bits;
     Wide truth;
@@ -70,7 +74,10 @@ struct Value {
 
     Value(int64_t got, Tag tag, int64_t bits, Place here) : got(got), bits(bits), truth(got), kind(Kind(tag & 7)) {
         const Record& found = records[(tag >> 3) % record_count];
-        if (kind == recorded && found.number == tag >> 3) {
+        const bool is_remembered = kind == recorded && found.number == tag >> 3;
+        if (is_remembered && found.origin.place && carry_place(found.origin.place) == found.origin.place) {
+            kind = scrambled;
+        } else if (is_remembered) {
             truth = found.truth, lost = found.lost, hashlike = found.hashlike, origin = found.origin;
             if (hashlike && truth != got && truth == unsigned_reading(got, bits) && origin.op != narrow && origin.op != from_float)
                 origin = {truth, 0, change_sign, bits, got, origin.place, origin.role};
@@ -91,6 +98,7 @@ struct Value {
         return lost || !(flags & as_signed ? right_signed : flags & as_unsigned ? right_unsigned : right_signed || right_unsigned);
     }
 
+    bool may_be_unsigned() const { return kind == plain && got < -(int64_t(1) << (bits - 8)); }
     bool is_hash() const { return kind == scrambled || hashlike; }
     bool is_beyond_sizes() const { return magnitude(truth) >> 56 && !is_wrong(0); }  // a seed, or a hash's constant
     bool misleads(int64_t flags) const { return !hashlike && is_wrong(flags); }
@@ -153,7 +161,7 @@ inline Wide apply(int64_t op, Wide a, Wide b) {
 }
 
 WB_SLOW Tag arithmetic(int64_t op, int64_t flags, int64_t bits, int64_t a, Tag ta, int64_t b, Tag tb, Place place) {
-    const Value x(a, ta, bits, place), y(b, tb, bits, place);
+    Value x(a, ta, bits, place), y(b, tb, bits, place);
     const int64_t got = wrapped(apply(op, a, b), bits);
     if (flags & as_signed && apply(op, a, b) != got) {
         const Origin here = {a, b, op, bits, got, resolve(place), flags};
@@ -161,6 +169,13 @@ WB_SLOW Tag arithmetic(int64_t op, int64_t flags, int64_t bits, int64_t a, Tag t
         return scrambled;
     }
     if (x.kind == scrambled || y.kind == scrambled) return scrambled;
+    // A mask or a float's bits carry no sign. With the top bit set, they are large if that is what fits.
+    if (!(flags & as_signed) && op <= sub && (x.may_be_unsigned() || y.may_be_unsigned())) {
+        const Wide exact = apply(op, x.truth, y.truth);
+        if (exact != got && exact != unsigned_reading(got, bits))
+            for (Value* side : (Value*[]){&x, &y})
+                if (side->may_be_unsigned()) side->truth = unsigned_reading(side->got, bits);
+    }
     const bool huge = (magnitude(x.truth) | magnitude(y.truth)) >> 64;  // too much for 128 bits to go on with
     if (op == mul && ((x.is_beyond_sizes() && a & 1) || (y.is_beyond_sizes() && b & 1))) return scrambled;
     if (flags & left_factor) flags |= role_of_factor(x.truth, bits, flags);
@@ -350,6 +365,16 @@ WB_HOOK Tag wb_from_float(int64_t flags, int64_t bits, double value, Tag tag, in
     return WB_LIKELY(__builtin_fabs(value - double(got)) < 1) ? plain : out_of_float(flags, bits, value, got, place);
 }
 
+// Whether `x < y` is a + b < a or a < a - b, or goes on with such a sum, as the limbs of a long number do.
+inline bool tests_a_carry(const Value& wrong, const Value& x, const Value& y) {
+    const Origin& origin = wrong.origin;
+    const bool is_first_test = &wrong == &x ? origin.op == add && (y.truth == origin.a || y.truth == origin.b)
+                                            : origin.op == sub && x.truth == origin.a;
+    if (is_first_test && !(origin.role & position)) carry_place(origin.place) = origin.place;
+    const bool share_a_wrap = x.misleads(0) && y.misleads(0) && x.origin.place == y.origin.place;
+    return is_first_test || (share_a_wrap && origin.op <= sub && origin.role & from_data);
+}
+
 // `a < b`, or its negation. With no sign in `flags`, `a == b`.
 WB_SLOW void compare(int64_t flags, int64_t bits, int64_t a, Tag ta, int64_t b, Tag tb, Place place) {
     const Value x(a, ta, bits, place), y(b, tb, bits, place);
@@ -358,8 +383,7 @@ WB_SLOW void compare(int64_t flags, int64_t bits, int64_t a, Tag ta, int64_t b, 
         const bool missed_its_end = !side->lost && x.truth == y.truth && a != b;
         const bool is_falsely_equal = a == b && x.truth != y.truth && side->truth >= 0 && side->is_wrong_size(0);
         const bool is_bounds_idiom = side->truth < 0 && side->truth >= INT32_MIN;  // (unsigned)(i - 1) < n
-        const bool is_carry_test = side == &x && x.origin.op == add && (y.truth == x.origin.a || y.truth == x.origin.b);
-        if (flags ? !is_bounds_idiom && !is_carry_test : missed_its_end || is_falsely_equal) report(comparison, place, side->origin);
+        if (flags ? !is_bounds_idiom && !tests_a_carry(*side, x, y) : missed_its_end || is_falsely_equal) report(comparison, place, side->origin);
     }
 }
 
