@@ -134,6 +134,7 @@ MEMORY = wb.Kernel("""__global__ void memory(float* x, int which, int at) {
     if (which == 2) sized[at] = 1;
     if (which == 3) *(float4*)(x + at) = *(float4*)x;
     if (which == 4) x[0] = fixed[t], x[1] = sized[t], x[2] = x[at], x[3] = unset, fixed[t] = sized[t] = 0;
+    if (which == 5) { float local[4] = {x[0], x[1], x[2], x[3]}; x[0] = local[at]; }
     __syncthreads();
     if (which == 1) x[0] = fixed[at % 64];
 }""")
@@ -145,6 +146,7 @@ MEMORY = wb.Kernel("""__global__ void memory(float* x, int which, int at) {
         (0, 9, 10, "to element 10 of argument 1, which has 10 elements"),
         (0, 0, -1, "to element -1 of argument 1"),
         (1, 63, 64, "past the end of a __shared__ array of 256 bytes"),
+        (5, 3, 4, "outside one of its own arrays"),
         (2, 15, 16, "shared_bytes is only 64"),
         (3, 4, 5, r"(?s)Misaligned address.*16 bytes.*thread \(0, 0, 0\)"),
     ],

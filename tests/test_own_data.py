@@ -277,6 +277,7 @@ def test_source_that_is_not_source(source, told):
     ("source", "name", "told"),
     [
         ("__global__ void k() {\n  if (1) {\n}", None, r"line \d: error: expected '}'"),
+        ("__global__ void k() { volatile char big[300000]; big[threadIdx.x] = 1; }", None, "bytes of stack"),
         ("__global__ int k() { return 1; }", None, "k is not one kernel that returns void in mine"),
         ("__global__ void k(int) {}\n__global__ void k(float) {}", None, "not overloaded"),
         ("template <class T> __global__ void k() {}", "k<flaot>", "undeclared identifier 'flaot'"),

@@ -55,6 +55,8 @@ DEFINED = [
     *("-Werror=uninitialized", "-Wno-sometimes-uninitialized", "-Wno-static-self-init"),
     *("-Wno-uninitialized-const-reference", "-Wno-uninitialized-const-pointer"),
 ]
+LOCAL_CHECKS = ["-fsanitize=local-bounds", "-fno-sanitize-trap=all", "-Werror=frame-larger-than"]
+FRAME_BYTES_LIMIT = 250_000  # a little less than a thread's stack
 TO_IR = ["-xc++", "-O3", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"]
 SHARED_WITH_VALUE = re.compile(r"\b__shared__\b[^;(){}<=]*=(?!=)")
 
@@ -136,7 +138,9 @@ def _build(job: Job) -> bytes:
         is_kernel = isinstance(job.code, Kernel) and job.entry
         module = (gpu_rules.for_kernel if is_kernel else gpu_rules.with_common_globals)(_emit_ir(job))
         try:
-            object_code = _clang(module, ["-xir", "-c", "-O3"], job.target)
+            object_code = _clang(
+                module, ["-xir", "-c", "-O3", *(LOCAL_CHECKS if is_kernel else [])], job.target
+            )
         except CompileError:  # such as inline PTX. Only a compile from the source can name the line
             clang(job.unit(), ["-xc++", "-c"], job.target, job.code)
             raise
@@ -172,7 +176,7 @@ def _emit_ir(job: Job) -> str:
     flags = [*TO_IR, *DEFINED]
     if isinstance(job.code, Kernel):
         _refuse_initialised_shared(job.code)
-        flags += ["-fno-strict-float-cast-overflow"]
+        flags += ["-fno-strict-float-cast-overflow", f"-Wframe-larger-than={FRAME_BYTES_LIMIT}"]
     if job.code.traps_overflow:
         flags += ["-fsanitize=signed-integer-overflow", "-include", "wb/overflow.h"]
     else:
@@ -183,16 +187,7 @@ def _emit_ir(job: Job) -> str:
         if not job.entry:
             raise
         _emit_ir(Job.of(job.code, None, job.target))  # an error in the code itself comes first
-        if re.search(r", line \d+: error: ", str(error)) and not re.search(
-            "kernel_named|describe|overload", str(error)
-        ):
-            raise
-        kind = "kernel that returns void" if isinstance(job.code, Kernel) else "function"
-        unknown = re.search(
-            r"use of undeclared identifier.*|no member named.*|unknown type name.*", str(error)
-        )
-        hint = unknown[0] if unknown else "check its template arguments, and that it is not overloaded"
-        raise CompileError(f"{job.entry} is not one {kind} in {job.code.label}: {hint}.") from None
+        raise CompileError(messages.about_entry(str(error), job.entry, job.code)) from None
 
 
 def _refuse_initialised_shared(kernel: Kernel) -> None:

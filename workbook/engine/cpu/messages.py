@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from workbook.code import Code, Kernel
 from workbook.engine import unit
 
 HEADING = re.compile(r"(?:(.+?):(\d+):\d+: |\S+: )?((?:fatal )?error|warning|note): (.*)")
@@ -14,6 +15,7 @@ PLAINER = {
     r"static assertion failed due to requirement '.*': (?=the CPU|no GPU)": "",
     r"call to '(wb::)?(inline_ptx|nested_launch).*' declared with 'error' attribute: ": "",
     r"'(?:cub|thrust|cutlass|cute)/.*file not found": r"\g<0>: this library is not supported",
+    r"stack frame size \((\d+)\) exceeds limit \((\d+)\).*": r"a thread needs \1 bytes of stack, over \2",
     r"non-void (function|lambda) does not return a value.*": r"this \1 can reach its end with no return",
     r" \[-W[\w,=+#-]+\]$|\bwb::": "",
 }
@@ -58,6 +60,20 @@ def tidy(diagnostics: str) -> str:
     texts = ["\n".join(message.lines()) for group in errors for message in _for_reader(*group)]
     lines = "\n".join(dict.fromkeys(texts)).splitlines()  # inlining repeats an error
     return "\n".join(line[:300] for line in lines[: unit.MESSAGE_LINES]) or "The compiler died."
+
+
+def about_entry(errors: str, entry: str, code: Code) -> str:
+    """For code that compiles by itself, but not with `entry` as the kernel or function to call."""
+    if re.search(r", line \d+: error: ", errors) and not re.search("kernel_named|describe|overload", errors):
+        return errors  # from within a template
+    unknown = re.search(r"(?:use of undeclared identifier|unknown type name|no member named) '(\w+)'", errors)
+    if unknown and not entry.startswith(f"{unknown[1]}<"):
+        return f"{entry} cannot be found in {code.label}: {unknown[0]}."
+    kind = "kernel that returns void" if isinstance(code, Kernel) else "function"
+    return (
+        f"{entry} is not one {kind} in {code.label}: "
+        "check its template arguments, and that it is not overloaded and takes no reference."
+    )
 
 
 def _for_reader(error: Message, *notes: Message) -> list[Message]:

@@ -18,6 +18,11 @@ extern const WbShared wb_shared_arrays[];  // listed by gpu_rules.py, up to an e
 
 void wb_step(unsigned place) { wb::step(place); }
 
+void __ubsan_handle_local_out_of_bounds() {
+    wb::report_place();
+    wb::stop("The kernel touched memory outside one of its own arrays: a local, __shared__ or __constant__ one.");
+}
+
 void wb_check_aligned(const char* address, size_t bytes) {
     if (size_t(address) % bytes == 0) return;
     // A GPU would keep a local array in registers.
