@@ -100,6 +100,9 @@ MEANT = [
     "unsigned a = keys[B] + 0xfffffff0, b = a + keys[B]; x[(b < a) + (a < keys[B])] = 1;",
     "unsigned s = 0, c = 0; for (int k = 0; k < 40; ++k) s += keys[B + k], c += s < keys[B + k]; x[c] = 1;",
     "unsigned a = keys[B], left = a - keys[4000000000]; x[left > a] = 1;",
+    "unsigned a = seed >> 1 | 1; x[(a * (B & 1) + seed) >> 22] = x[a * B < seed];",
+    "uint64_t a = big >> 1 | 1; x[(a * (B & 1) + big) >> 54] = 1;",
+    "unsigned far = 32 + B % 8; assert(seed >> far == 0 && int(seed) >> far == -1 && !(seed << far & 255));",
     "f[0] = (I * 13 + 5) % 100;",
     "unsigned a = I; a = (a + 0x7ed55d16) + (a << 12); a = (a ^ 0xc761c23c) ^ (a >> 19); f[0] = a;",
     "x[keys[B] << 8 >> 24] = 1;",
@@ -158,12 +161,13 @@ def test_a_hash_may_index_a_table_with_room_for_all_its_values():
 
 STAGED = wb.Kernel("""__global__ void k(int which, int n, int limit) {
     __shared__ float staged[2990];
-    const bool fits[] = {n * sizeof(float) <= 12000, (n + 7) / 8 < 376, 1.0f * n * n < 9e6f, n + n <= limit};
+    const bool fits[] = {n * sizeof(float) <= 12000, (n + 7) / 8 < 376, 1.0f * n * n < 9e6f, n + n <= limit,
+                         (n + 999) / 1000 == 3};
     if (fits[which]) staged[n - 1] = 1;
 }""")
 
 
-@pytest.mark.parametrize("which", range(4))
+@pytest.mark.parametrize("which", range(5))
 def test_a_fault_at_the_end_of_a_fast_path_is_found(which):
     assert check(Plan(STAGED, None, "1", "1", f"{which}, n, 6000"), 10**6).first_bad_n == 2991
 

@@ -79,8 +79,13 @@ class Report:
             lines.append(
                 "To search over sizes, write the launch in terms of n, as in float32[n] and cdiv(n, 256)."
             )
+        named = {self.finding.kernel} if self.finding else set()
         for n, finding in self.other_faults:
-            lines += ["", f"For {finding.kernel}, the first bad n is {n}.", str(finding)]
+            if finding.kernel in named:
+                lines += ["", f"Another fault in {finding.kernel} begins at n = {n}.", str(finding)]
+            else:
+                lines += ["", f"For {finding.kernel}, the first bad n is {n}.", str(finding)]
+            named.add(finding.kernel)
             lines.append(f"Repair: {finding.repair}")
         return "\n".join(lines + self.caveats)
 
@@ -106,4 +111,6 @@ def _as_json(first_bad_n: int | None, found: Finding | None) -> dict[str, Any]:
 
 
 def _memory(size: int) -> str:
+    if size < 2**20:
+        return "under 1 MiB"
     return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.1f} MiB"

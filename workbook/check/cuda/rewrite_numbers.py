@@ -38,8 +38,19 @@ def binary(code: Emitter, it: Instruction) -> str | None:
                 tags = [literal_tag(code, op, kind, a, is_left=True), literal_tag(code, op, kind, b)]
         operands = (code.wide(kind, a), tags[0], code.wide(kind, b), tags[1])
         tag = code.hook("i64", hook, OPS.index(op), flags, BITS[kind], *operands, code.place)
+        if op in ("shl", "shr") and not b.isdigit():
+            _shift_as_a_gpu_does(code, it, kind, a, b)
+            return tag
     code.keep(it)  # after the hook, which stops a division by zero
     return tag
+
+
+def _shift_as_a_gpu_does(code: Emitter, it: Instruction, kind: str, a: str, b: str) -> None:
+    """A shift by the whole width or more leaves none of the bits. A CPU would go round."""
+    fits = code.value(f"icmp ult {kind} {b}, {BITS[kind]}")
+    shifted = code.value(f"{it.opcode} {kind} {a}, {b}")
+    emptied = code.value(f"ashr {kind} {a}, {BITS[kind] - 1}") if it.opcode == "ashr" else "0"
+    code.out.append(f"  {it.name} = select i1 {fits}, {kind} {shifted}, {kind} {emptied}")
 
 
 def literal_tag(code: Emitter, op: str, kind: str, value: str, is_left: bool = False) -> str:
@@ -67,11 +78,12 @@ def compare(code: Emitter, it: Instruction) -> None:
         if code.place:
             code.module.thresholds |= {int(side) for side in (a, b) if side.isdigit()}
         flags = {"s": SIGNED, "u": UNSIGNED}.get(predicate[0], 0)
-        if flags and roles.is_size_test(code, it):
-            _size_test(
-                code,
-                *("double " + code.value(f"{predicate[0]}itofp {kind} {side} to double") for side in (a, b)),
-            )
+        if roles.is_size_test(code, it):
+            convert = "uitofp" if flags == UNSIGNED else "sitofp"
+            left, right = ("double " + code.value(f"{convert} {kind} {side} to double") for side in (a, b))
+            _size_test(code, left, right)
+            if not flags:  # an equality turns twice
+                _size_test(code, right, left)
         code.hook(
             "void", "compare", flags, BITS[kind], *code.tagged(kind, a), *code.tagged(kind, b), code.place
         )

@@ -57,7 +57,8 @@ def is_shifted_right(code: Emitter, *values: str) -> bool:
 
 def is_size_test(code: Emitter, it: Instruction) -> bool:
     """Whether a comparison is the same for all threads, and does not turn again and again as n grows."""
-    return not _traits(code, it.name) & {"block", "thread", "data", "counter", "srem", "urem"}
+    periodic = {"srem", "urem", "and"} if it.rest.startswith(("eq ", "ne ")) else {"srem", "urem"}
+    return not _traits(code, it.name) & {"block", "thread", "data", "counter", *periodic}
 
 
 def by_history(code: Emitter, value: str) -> int:

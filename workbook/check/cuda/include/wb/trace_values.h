@@ -100,7 +100,7 @@ struct Value {
 
     bool may_be_unsigned() const { return kind == plain && got < -(int64_t(1) << (bits - 8)); }
     bool is_hash() const { return kind == scrambled || hashlike; }
-    bool is_beyond_sizes() const { return magnitude(truth) >> 56 && !is_wrong(0); }  // a seed, or a hash's constant
+    bool is_beyond_sizes() const { return magnitude(truth) >> 56 && truth != wb_size && !is_wrong(0); }  // such as a seed
     bool misleads(int64_t flags) const { return !hashlike && is_wrong(flags); }
     bool is_wrong_position(int64_t flags) const { return misleads(flags) && (origin.role & (position | mixing)) == position; }
 
@@ -151,6 +151,7 @@ inline bool is_prime(Wide number) {
 // What the value of a multiplier adds to the role. Hashes take odd ones, since those lose no bits.
 inline int64_t role_of_factor(Wide factor, int64_t bits, int64_t flags) {
     if (factor % 2 == 0 || factor < 5 || factor == wb_size) return 0;
+    if (factor >> (bits == 64 ? 56 : 29)) return mixing | large_factor | hashing;
     if (factor >> (bits == 64 ? 32 : 24)) return mixing | large_factor | (flags & from_data ? hashing : 0);
     return factor > 1024 || is_prime(factor) ? mixing : 0;
 }
@@ -190,7 +191,8 @@ WB_HOOK Tag wb_arithmetic(int64_t op, int64_t flags, int64_t bits, int64_t a, Ta
                                 : op == sub ? __builtin_sub_overflow(a, b, &exact)
                                 : op == mul ? __builtin_mul_overflow(a, b, &exact)
                                             : uint64_t(b) > 62 || __builtin_mul_overflow(a, int64_t(1) << b, &exact);
-    if (WB_LIKELY(!(ta | tb) && !(flags & hashing) && !passes_64_bits && exact == wrapped(exact, bits) && (flags & as_signed || exact >= 0))) return plain;
+    const bool may_hash = flags & hashing || (flags & left_factor && a >= 1 << 29) || (flags & right_factor && b >= 1 << 29);
+    if (WB_LIKELY(!(ta | tb) && !may_hash && !passes_64_bits && exact == wrapped(exact, bits) && (flags & as_signed || exact >= 0))) return plain;
     return arithmetic(op, flags, bits, a, ta, b, tb, place);
 }
 
