@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from workbook.check import batch
-from workbook.check.request import Request, read_kernel  # noqa: F401
+from workbook.check.request import Request
 from workbook.errors import InputError
 
 EXAMPLES = """examples:

@@ -39,7 +39,11 @@ def compiled(key: str, run: Callable[[list[str]], bytes], folders: Iterable[str]
         with tempfile.TemporaryDirectory() as work:
             rule = Path(work, "rule")
             output = run(["-MD", "-MF", str(rule)])
-            headers = _prerequisites(os.fsdecode(rule.read_bytes()))
+            listed = prerequisites(os.fsdecode(rule.read_bytes()))
+        # A relative path is one of our temporary files. A precompiled header's own sources are listed too.
+        headers = [
+            path for path in listed if os.path.isfile(path) and os.path.isabs(path) and path[-4:] != ".pch"
+        ]
         stamps = _stamps([*headers, *_rivals(headers, list(folders))])
         for header in headers:
             if started <= os.path.getmtime(header) <= time.time():
@@ -56,11 +60,11 @@ def compiled(key: str, run: Callable[[list[str]], bytes], folders: Iterable[str]
         key = hashlib.sha256(f"{key} {now}".encode(errors="replace")).hexdigest()
 
 
-def _prerequisites(rule: str) -> list[str]:
-    """The files in a rule for make. A relative path is one of our own temporary files."""
+def prerequisites(rule: str) -> list[str]:
+    """The files in a rule for make."""
     words = re.findall(r"(?:\\ |\S)+", rule.replace("\\\n", " "))
     paths = [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
-    return [path for path in dict.fromkeys(paths) if os.path.isabs(path)]
+    return list(dict.fromkeys(paths[1:]))
 
 
 def _rivals(headers: list[str], folders: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Check a launcher, and every kernel that it launches, as --call says."""
 
 import ctypes
+import re
 from collections.abc import Hashable
 from ctypes import c_uint64
 from dataclasses import replace
@@ -78,7 +79,7 @@ class LaunchedTracer(Tracer):
 class CallSubject(Subject):
     def __init__(self, launchers: Launchers, call: int, stacks: int, max_gib: float | None) -> None:
         self.launchers, self.stacks, self.max_gib = launchers, stacks, max_gib
-        self.recorder = Recorder(launchers, call)
+        self.recorder, self.call = Recorder(launchers, call), launchers.calls[call]
         self.examiners: dict[int, Examiner | None] = {}  # by kernel, built when it is first launched
         self.left_out: set[str] = set()
 
@@ -129,7 +130,7 @@ class CallSubject(Subject):
 
     def _with_advice_for_calls(self, finding: Finding) -> Finding:
         """What is narrowed in the call itself was too large for a parameter."""
-        if finding.kind == "narrowing" and finding.file in self.launchers.call_labels:
+        if finding.kind == "narrowing" and finding.file == self.call.label:
             return replace(finding, repair=ADVICE["parameter"][0], lesson=ADVICE["parameter"][1])
         return finding
 
@@ -140,6 +141,9 @@ class CallSubject(Subject):
     def work_done(self) -> str:
         kernels = "1 kernel" if len(self._built) == 1 else f"{len(self._built)} kernels"
         return f"{sum(examiner.blocks_run for examiner in self._built):,} blocks of {kernels}"
+
+    def depends_on_n(self) -> bool:
+        return re.search(r"\bn\b", self.call.source) is not None
 
     def limit(self, n: int) -> Limit | None:
         recording = self.recorder.record(n)

@@ -2,22 +2,19 @@
 
 import os
 import re
-import subprocess
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from workbook.check import progress
 from workbook.check.cuda import header_cache
 from workbook.check.cuda.flags import Flags
 from workbook.check.cuda.header_cache import Compiled
+from workbook.check.cuda.project import precompiled, zig
 from workbook.check.cuda.project.headers import INSTALL, Headers
 from workbook.check.cuda.sources import shown
 from workbook.engine.cpu import compiler
 from workbook.engine.unit import MESSAGE_LINES
 from workbook.errors import CompileError
 
-SECONDS_LIMIT = 900
 COMMON = [
     *(f"--target={compiler.HOST}", "-std=c++20", "-ffp-contract=off", "-fno-color-diagnostics"),
     *("-w", "-Wno-everything", "-ferror-limit=3"),
@@ -44,6 +41,8 @@ REMEDIES = {
         *("-D__CUDA_NO_HALF2_OPERATORS__", "-D__CUDA_NO_BFLOAT16_CONVERSIONS__"),
     ],
 }
+# Errors that reading PyTorch's headers first cannot have caused.
+PLAINLY_THE_USERS = r"error: (.*file not found|use of undeclared|no matching|no member|unknown type|expected)"
 WHERE_HEADERS_COME_FROM = {
     r"c(limits|math|stddef|stdlib)$": "Install your system's C++ compiler (g++), which nvcc needs too.",
     r"cu(blas|sparse|solver|rand|da_profiler)|(cub|thrust|cuda|nv|nvtx3)/": f"{INSTALL}, or set CUDA_HOME.",
@@ -64,41 +63,27 @@ def compile_both(text: str, label: str, flags: Flags, is_cuda: bool) -> tuple[Co
 
 def compile_unit(text: str, label: str, mode: list[str], flags: Flags) -> Compiled:
     headers = Headers(flags)
-    users = [option + value for option, value in flags.pairs if option not in ("-I", "-isystem")]
-    arguments = [*COMMON, *headers.arguments("-xcuda" in mode), *mode, *users]
+    libraries = [*COMMON, *headers.arguments("-xcuda" in mode), *mode]
+    users = [f"-I{folder}" for folder in headers.user_folders]
+    users += [option + value for option, value in flags.pairs if option not in ("-I", "-isystem")]
 
-    def run(more: list[str]) -> bytes:
-        remedies = dict(REMEDIES)
+    def run(listing: list[str]) -> bytes:
+        remedies, own, may_precompile = dict(REMEDIES), users, mode != OBJECT
         while True:
+            start = precompiled.arguments_for(text, libraries, own) if may_precompile else []
             with progress.working(f"compiling {label}"):
-                output, errors = zig(["clang", *arguments, *more], {"input": text.encode(errors="replace")})
+                output, errors = zig.clang(text, [*libraries, *start, *own, *listing])
             if output is not None:
                 return output
-            symptom = next((pattern for pattern in remedies if re.search(pattern, errors)), None)
-            if not symptom:
+            if symptom := next((pattern for pattern in remedies if re.search(pattern, errors)), None):
+                own = own + remedies.pop(symptom)
+            elif start and not re.search(PLAINLY_THE_USERS, errors):
+                may_precompile = False
+            else:
                 raise CompileError(_explained(errors, headers))
-            more = more + remedies.pop(symptom)
 
-    return header_cache.compiled(f"{arguments} {text}", run, flags.values("-iquote") + headers.user_folders)
-
-
-def zig(arguments: list[str], inputs: dict[str, bytes]) -> tuple[bytes | None, str]:
-    """The output, if the tool succeeds, and its messages."""
-    with tempfile.TemporaryDirectory() as work:
-        for name, data in inputs.items():
-            Path(work, name).write_bytes(data)
-        try:
-            done = subprocess.run(
-                [compiler.ZIG / "zig", *arguments, *inputs, "-o", "output"],
-                cwd=work,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=SECONDS_LIMIT,
-            )
-        except subprocess.TimeoutExpired:
-            raise CompileError(f"The compiler did not finish in {SECONDS_LIMIT} s.") from None
-        output = None if done.returncode else Path(work, "output").read_bytes()
-        return output, done.stderr.decode(errors="replace")
+    folders = flags.values("-iquote") + headers.user_folders
+    return header_cache.compiled(f"{libraries} {users} {text}", run, folders)
 
 
 def _explained(errors: str, headers: Headers) -> str:

@@ -46,7 +46,6 @@ class Headers:
         wrappers = [self.clang / "cuda_wrappers"] if is_cuda else []
         return [
             f"-resource-dir={self.clang.parent}",
-            *(f"-I{folder}" for folder in self.user_folders),
             *(f"-isystem{folder}" for folder in (*wrappers, *self.system_folders, OURS)),
             f"-idirafter{OURS / 'fallback'}",
         ]

@@ -10,7 +10,7 @@ from workbook.check.cuda import instrument, ir
 from workbook.check.cuda.emitter import is_quiet
 from workbook.check.cuda.flags import Flags
 from workbook.check.cuda.header_cache import Compiled
-from workbook.check.cuda.project import cuda_mode
+from workbook.check.cuda.project import cuda_mode, zig
 from workbook.check.cuda.project.device import argument_sizes, parsed
 from workbook.check.cuda.project.headers import Headers
 from workbook.check.cuda.rewrite_host import rewrite_host_function
@@ -48,7 +48,7 @@ class Launchers:
     outside: list[str]  # the symbols that other libraries must supply
     thresholds: set[int]
     torch_library: str | None
-    call_labels: list[str]
+    calls: list[Code]
 
 
 def build(
@@ -77,7 +77,7 @@ def build(
     if headers.torch and any(map(NEEDS_TORCH.match, built.outside)):
         objects.append(_runtime("pytorch.cpp", library_flags))
         torch_library = str(headers.torch.parent / "lib/libtorch_cpu.so")
-    library, errors = cuda_mode.zig(
+    library, errors = zig.run(
         ["ld.lld", "-shared", "-Bsymbolic", "--eh-frame-hdr"],
         {f"{i}.o": code for i, code in enumerate(objects)},
     )
@@ -91,7 +91,7 @@ def build(
         built.outside,
         built.thresholds,
         torch_library,
-        [call.label for call in calls],
+        list(calls),
     )
 
 

@@ -92,6 +92,7 @@ class Recorder:
             library.wb_setup_0,
             library[f"wb_call_{call}"],
         )
+        self._size = c_int64.in_dll(library, "wb_size")
         self._record.argtypes = [c_void_p, c_uint64, *[c_void_p] * 4, c_int64, c_int64]
         silenced = launchers.sources.silenced()
         self._silenced = (c_bool * len(silenced))(*silenced)
@@ -105,6 +106,7 @@ class Recorder:
         return self._latest[1]
 
     def _run(self, n: int) -> Recording:
+        self._size.value = n
         self._shared.madvise(mmap.MADV_REMOVE)  # back to zeros
         memory_limit = psutil.Process().memory_info().vms + MEMORY_BYTES
         with tempfile.TemporaryFile() as output:
