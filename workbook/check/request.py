@@ -107,4 +107,4 @@ def read_kernel(path: Path) -> Kernel:
         raise InputError(f"{path} is over the limit of 1 MiB. Check a small file that includes it.")
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
-    return Kernel(text, path.name)
+    return Kernel(text, path.name, path.parent)

@@ -3,7 +3,7 @@
 import functools
 import pickle
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -57,21 +57,27 @@ def instrument(
     kernel: Kernel, name: str | None, folder: Path | None = None, target: str = compiler.HOST
 ) -> Instrumented:
     """With our own headers. `folder` is where the source's `#include "..."` files are."""
-    flags = Flags((("-I", str(folder)),) if folder else ())
+    flags = Flags((("-iquote", str(folder or kernel.include_folder)),))
     return with_hooks(kernel, emit_ir(kernel, kernel.entry(name), flags, target), target)
 
 
 def emit_ir(kernel: Kernel, entry: str, flags: Flags, target: str = compiler.HOST) -> Compiled:
     # The user's macros come after our headers, whose names they would otherwise disturb.
     unit = compiler.kernel_unit(kernel, "wb/trace.h", f"WB_TRACE({entry})")
-    folders = flags.values("-iquote", "-I", "-isystem")
-    return our_ir(unit.replace("#line 1 ", f"{flags.directives}#line 1 ", 1), folders, target)
+    folders = flags.values("-I", "-isystem")
+    return our_ir(unit.replace("#line 1 ", f"{flags.directives}#line 1 ", 1), folders, target, flags.values("-iquote"))
 
 
-def our_ir(unit: str, folders: Iterable[str] = (), target: str = compiler.HOST) -> Compiled:
+def our_ir(
+    unit: str, folders: Sequence[str] = (), target: str = compiler.HOST, beside: Sequence[str] = ()
+) -> Compiled:
     arguments = [*EMIT_IR, *(f"-I{folder}" for folder in (HOOKS, *folders))]
-    key = f"{compiler.fingerprint()} {target} {arguments} {unit}"
-    return header_cache.compiled(key, lambda more: compiler.clang(unit, arguments + more, target), folders)
+    arguments += [f"{option}{folder}" for folder in beside for option in ("-iquote", "-idirafter")]
+
+    def run(listing: list[str]) -> bytes:
+        return compiler.clang(unit, arguments + listing, target)
+
+    return header_cache.compiled(f"{compiler.fingerprint()} {target} {arguments} {unit}", run, [*beside, *folders])
 
 
 def with_hooks(kernel: Kernel, plain: Compiled, target: str = compiler.HOST) -> Instrumented:

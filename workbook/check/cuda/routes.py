@@ -21,6 +21,8 @@ from workbook.errors import CompileError
 
 def instrument_file(kernel: Kernel, name: str | None, flags: Flags) -> Instrumented:
     entry = kernel.entry(name)
+    if not flags.values("-iquote"):
+        flags += Flags((("-iquote", str(kernel.include_folder)),))
     light = None
     with contextlib.suppress(CompileError):
         light = with_hooks(kernel, emit_ir(kernel, entry, flags))

@@ -6,6 +6,8 @@
 
 namespace wb::ptx {
 
+using trace::wb_unsupported;
+
 using Half = Format<5, 10>;
 using BFloat = Format<8, 7>;
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from workbook.check.cuda.flags import Flags
 from workbook.errors import InputError
 
-OURS = Path(__file__).parent / "include"
+OURS = (Path(__file__).parent / "include").resolve()
 INSTALL = 'In the workbook\'s folder, run: pip install ".[cuda-headers]"'
 # A folder with one of these is a library's, even if it comes after -I.
 LIBRARY_MARKS = ("cuda_runtime.h", "cub/cub.cuh", "ATen/ATen.h", "torch/all.h", "Python.h")

@@ -8,6 +8,7 @@ from pathlib import Path
 from workbook.check import progress
 from workbook.check.cuda import header_cache
 from workbook.check.cuda.project import zig
+from workbook.check.cuda.project.headers import OURS
 from workbook.engine import cache
 from workbook.errors import CompileError
 
@@ -23,7 +24,7 @@ CONFIGURES = (
     r"(?!TORCH_EXTENSION_NAME)(_|NDEBUG|USE_(CUDA|ROCM)|(TORCH|AT|C10|CUB|CCCL|THRUST|PYBIND11|Py)_)\w*"
 )
 IS_A_GUARD = r"\w*(H|HPP|INCLUDED)_*\b"
-EMIT = ["-fpch-instantiate-templates", "-Xclang", "-emit-pch"]
+EMIT = ["-fpch-instantiate-templates", "-Xclang", "-emit-pch", str(OURS / "wb/empty.h")]
 
 
 def arguments_for(text: str, library_arguments: list[str], user_arguments: list[str]) -> list[str]:
@@ -59,12 +60,12 @@ def _layer(header: str, arguments: list[str]) -> str:
         path = cache.folder().absolute() / f"{uuid.uuid4().hex}.pch"
         path.parent.mkdir(parents=True, exist_ok=True)
         with progress.working("compiling PyTorch's headers, once"):
-            done, errors = zig.clang(f"#include <{header}>\n", [*arguments, *EMIT, *more], str(path))
+            done, errors = zig.run(["clang", *arguments, f"-include{header}", *EMIT, *more], {}, str(path))
         if done is None:
             raise CompileError(errors)
         return os.fsencode(path)
 
-    key = f"precompiled {header} {arguments}"
+    key = f"{EMIT} {header} {arguments}"
     while not os.path.exists(path := os.fsdecode(header_cache.compiled(key, build).output)):
         key += " again"  # someone has deleted it
     return path

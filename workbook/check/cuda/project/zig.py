@@ -31,5 +31,5 @@ def run(arguments: list[str], inputs: dict[str, bytes], output: str = "output") 
         return b"" if Path(output).is_absolute() else Path(work, output).read_bytes(), messages
 
 
-def clang(text: str, arguments: list[str], output: str = "output") -> tuple[bytes | None, str]:
-    return run(["clang", *arguments], {"input": text.encode(errors="replace")}, output)
+def clang(text: str, arguments: list[str]) -> tuple[bytes | None, str]:
+    return run(["clang", *arguments], {"input": text.encode(errors="replace")})
