@@ -40,14 +40,14 @@ def main() -> None:
             baseline = p95(tab.cell("explore"))
         report("interact with matplotlib, 65 points, p95", baseline, "ms")
         slowest = 0.0
-        for path in NOTEBOOKS[:-1]:
+        for path in NOTEBOOKS:
             with open_notebook(path.name) as tab:
                 tab.run_all()
                 for name in (name for name in Notebook(path.name[:2]).cells if name.startswith("explore")):
                     latency = p95(tab.cell(name))
                     report(f"{path.stem}, {name}, p95", latency, "ms", most=150)
                     slowest = max(slowest, latency)
-        report("Our slowest against interact", slowest / baseline, "times", most=1)
+        report("Our slowest against interact", slowest / baseline, "times", most=0.5)
 
 
 def p95(cell: Locator) -> float:

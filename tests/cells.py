@@ -12,6 +12,8 @@ from workbook.display.magics import MAGICS
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("[0-9][0-9]_*.ipynb"))
+TEMPLATE = ROOT / "notebooks/template.ipynb"
+NUMBERS = [path.stem.split("_")[0] for path in [*NOTEBOOKS, TEMPLATE]]
 STUDENTS = ROOT / "tests/students"
 
 

@@ -30,7 +30,7 @@ def echo(size):
 
 def test_one_step_crosses_the_boundary(triu):
     before = triu.image.value
-    assert repr(triu.picture) == "✓ n = 65536 is right"
+    assert repr(triu.picture) == "✓ n = 65536 is right in every element sampled"
     triu.controls[0].slider.index += 1
     assert repr(triu.picture) == "✗ n = 65537 is wrong from row 65534, column 4"
     assert triu.image.value != before and triu.controls[0].box.value == "65,537"
@@ -99,15 +99,13 @@ def test_only_the_size_at_rest_goes_to_the_gpu(monkeypatch):
         wb.run(launch["launch"](launch["faulty"], (n, n), 0, 0))
         return Picture(str(n), None, "")
 
-    def on_gpu(job):
+    def on_gpu(job, progress=None):
         asked.append(job.args[1])
         return device.run_on_cpu(job)
 
     shown = Explorer(draw, Size("n", [5]), still=(1,))
     monkeypatch.setattr(explorer, "REST_SECONDS", 2)
-    monkeypatch.setattr(
-        device, "run", lambda job, where=None: on_gpu(job) if where else device._runner.get()(job)
-    )
+    monkeypatch.setattr(device, "run_here", on_gpu)
     shown._on_gpu = True
     shown.controls[0].set(700)
     shown.controls[0].set(800)

@@ -29,7 +29,7 @@ def doubling(**options):
 def test_a_kernel_is_compared_with_its_reference():
     assert repr(doubling()(DOUBLE)) == "✓ Right in all 3 cases that were tried."
     wrong = DOUBLE.edit("2 * x[i]", "3 * x[i]")
-    assert doubling()(wrong).verdict.startswith("Wrong at n = 5: element 0 of argument 2 is")
+    assert doubling()(wrong).verdict.startswith("Wrong at n = 5: element 0 of out is")
     assert doubling()(wrong) == doubling()(wrong)  # so nbval can compare it
 
 
@@ -110,3 +110,17 @@ def test_a_test_must_run_the_kernel_to_catch_the_faults():
     assert "One is: only one block works" in check(at_size(32)).verdict
     assert "fails code that is right" in check(lambda kernel: False).verdict
     assert not check(lambda kernel: "blockIdx" in kernel.source and "edited" not in kernel.label)
+
+
+def test_signed_overflow_in_cpp_is_a_fault_even_if_the_result_is_right():
+    check = wb.exercise(lambda a, b: a, [(2**31 - 1, 5)], function="f")
+    assert "overflow on line 1" in check(HostCode("int f(int a, int b) { return a + b - b; }")).verdict
+    assert check(HostCode("int f(int a, int b) { return (int64_t)a + b - b; }"))
+
+
+def test_a_launch_may_pass_plain_arrays():
+    def on_arrays(kernel, n, rng):
+        return wb.Launch(kernel, 1, 32, [rng.integers(99, size=n, dtype="int32"), np.zeros(n, "int32"), n])
+
+    check = wb.exercise(lambda x, out, n: 2 * x, [range(9, 32)], on_arrays)
+    assert check(DOUBLE) and not check(DOUBLE.edit("2 * x[i]", "3 * x[i]"))

@@ -14,7 +14,7 @@ PACKAGE = ROOT / "workbook"
 LAYERS = ["engine", "needs", "check", "display", "lessons", "classroom", "pytest_plugin", "cli", "__main__"]
 STRANGERS = [("engine.cpu", "engine.cuda"), ("check.cuda", "check.triton")]
 PUBLIC = """Buffer Crash Each Kernel Launch Size WorkbookError
-    cdiv check_kernel diff exercise explore run show trace"""
+    cdiv check_kernel check_triton diff exercise explore run show trace"""
 RELEASED_IN_LESSONS = {
     "accessor": "MODEL check_last_keys check_view draw explore",
     "floor_div": "MODEL check_ceil_div check_remainder draw explore",

@@ -116,21 +116,21 @@ def test_the_checker_finds_the_boundary_with_no_hint(book):
     assert (found.first_bad_n, found.kind) == (741_455, "launch-limit")
 
 
-@pytest.mark.parametrize(
-    ("number", "change", "told"),
-    [
-        (1, ("(int64_t)i * n + i", "(int64_t)(i * n + i)"), "n = 65537: row 1, column 65535"),
-        (1, ("if (i < n) ", ""), "n = 5: "),
-        (2, ("gridDim.x * blockDim.x;", "blockDim.x;"), "n = 300: row 130, column 0"),
-        (2, ("int64_t row", "unsigned row"), "n = 65537: row "),
-    ],
-)
-def test_wrong_answers_are_told_the_size_and_place(book, number, change, told):
-    verdict = book.answer(number, change)
-    assert verdict.right is False and told in verdict.verdict
+def test_a_verdict_from_a_sample_says_so(book):
+    skips = book["fixed"].edit("if (!keep)", "if (!keep && row != 50001)")
+    assert "sampled" in book["lesson"].first_wrong(book["launch"], skips, (65537, 65537)).verdict
+    assert "sampled" in book["lesson"].draw(book["launch"], skips, 65537).verdict
 
 
-def test_an_answer_may_index_any_way(book):
-    assert book.answer(
-        1, ("blockIdx.x * blockDim.x + threadIdx.x", "threadIdx.x * gridDim.x + blockIdx.x")
-    ).right
+def test_the_mechanism_is_drawn_from_runs(book):
+    shown = book.run("explore-wrap")
+    assert shown.picture.verdict == "n = 100000: 6 of the 10 threads followed miss their element"
+    for n, right in ((1, True), (65536, True), (65537, False), (740_000, False)):
+        shown.controls[0].set(n)
+        assert (shown.picture.right, shown.problem.value) == (right, "")
+
+
+def test_the_third_exercise_s_answer_is_where_a_run_breaks(book):
+    book.run("solution-3")
+    for rows, right in ((book["fewest_rows"] - 1, True), (book["fewest_rows"], False)):
+        assert survey(book["launch"], book["faulty"], (rows, 1001), dtype="float16").right is right

@@ -10,12 +10,11 @@ import nbformat
 import pytest
 from PIL import Image
 
-from tests.cells import NOTEBOOKS, ROOT, Notebook, students, substitute
+from tests.cells import NUMBERS, ROOT, Notebook, students, substitute
 from workbook import needs, source
 from workbook.code import Kernel
 from workbook.engine.cpu import compiler, host
 
-NUMBERS = [path.name[:2] for path in NOTEBOOKS]
 DRAWS = re.compile(r"^lesson\.(explore|draw|compare_times)|^wb\.(check_kernel|explore)", re.M)
 
 
@@ -68,7 +67,7 @@ def test_a_cell_that_needs_something_says_so_twice(number):
 def test_links_between_notebooks_lead_somewhere(number):
     text = " ".join(cell.source for cell in Notebook(number).document.cells if cell.cell_type == "markdown")
     links = re.findall(r"\]\((?!https://)([^)]+)\)", text)
-    assert links
+    assert links or number == "template"
     assert [link for link in links if not (ROOT / "notebooks" / link.split("#")[0]).exists()] == []
 
 

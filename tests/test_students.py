@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.cells import NOTEBOOKS, Notebook, students, substitute
+from tests.cells import NUMBERS, Notebook, students, substitute
 from workbook import needs
 from workbook.display.exercise import fingerprint, source_of
 
-NUMBERS = [path.stem.split("_")[0] for path in NOTEBOOKS]
 EXERCISES = [
     (number, int(name.removeprefix("exercise-")))
     for number in NUMBERS

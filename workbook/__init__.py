@@ -16,6 +16,7 @@ _HOMES = {
     "Crash": "errors",
     "trace": "display.reports",
     "check_kernel": "display.reports",
+    "check_triton": "display.triton",
     "diff": "display.text",
     "show": "display.text",
     "explore": "display.explore",

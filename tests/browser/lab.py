@@ -112,6 +112,17 @@ class Tab:
         )
         return self.page.locator(f'.jp-Cell[data-name="{name}"]')
 
+    def step_through(self, name):
+        """Run a cell as a reader does who comes down the page: at the foot of the screen, by Shift+Enter."""
+        cell = self.cell(name)
+        self.command("notebook:clear-cell-output")
+        cell.evaluate("node => node.scrollIntoView({block: 'end'})")
+        cell.locator(".cm-content").click()
+        self.page.keyboard.press("Shift+Enter")
+        cell.locator("img.widget-image").wait_for()
+        self.wait_until_idle()
+        return cell
+
     def type_and_run(self, name, text):
         self.cell(name).locator(".cm-content").click()
         self.page.keyboard.press("ControlOrMeta+A")

@@ -1,5 +1,7 @@
 """Run by `make test-browser`, which leaves its pictures in screenshots/."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -36,35 +38,48 @@ def enter(explorer, text):
     box.press("Enter")
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS[:-1], ids=lambda path: path.stem)
+def sliders(path):
+    return [name for name in Notebook(path.name[:2]).cells if name.startswith("explore")]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_lesson(open_notebook, path):
     with open_notebook(path.name) as tab:
-        expect(tab.cell("explore").locator(".jp-RenderedImage img")).to_be_visible()
+        still = tab.cell("explore").locator(".jp-RenderedImage img")
+        expect(still).to_be_visible()
         shoot(tab, f"{path.stem}-unrun")
         tab.run_all()
+        for name in sliders(path):
+            # As a reader arrives: Shift+Enter runs the cell, and moves on to the next.
+            explorer = tab.step_through(name).locator(".workbook-explorer")
+            expect(explorer.locator("img.widget-image")).to_have_attribute("alt", re.compile(r"\w"))
+            shoot(tab, f"{path.stem}-{name}")
+            expect(explorer).to_be_in_viewport(ratio=0.99)
         explorer = tab.cell("explore").locator(".workbook-explorer")
         changes_the_picture(explorer, lambda: explorer.locator(".noUi-handle").first.press("ArrowRight"))
-        changes_the_picture(explorer, lambda: enter(explorer, "2^5+1"))
-        expect(explorer.locator("input[type=text]").first).to_have_value("33")
         enter(explorer, MARKUP)
         expect(explorer).to_contain_text(f"Cannot read '{MARKUP}'")
-        shoot(tab, f"{path.stem}-nonsense")
-        changes_the_picture(explorer, explorer.get_by_role("button").first.click)
+        changes_the_picture(explorer, lambda: enter(explorer, "2^5+1"))
+        expect(explorer.locator("input[type=text]").first).to_have_value("33")
         expect(explorer).not_to_contain_text("Cannot read")
 
-        for theme in ("Dark", "Light"):
-            tab.command("apputils:change-theme", theme=f"JupyterLab {theme}")
-            expect(tab.page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {theme}")
-            expect(tab.page.locator("#jupyterlab-splash")).to_have_count(0)
-            for name in (name for name in Notebook(path.name[:2]).cells if name.startswith("explore")):
-                shown = tab.cell(name).locator(".workbook-explorer")
-                shown.evaluate("node => node.scrollIntoView({block: 'center'})")
-                expect(shown).to_be_in_viewport(ratio=0.99)
-                shoot(tab, f"{path.stem}-{name}-{theme.lower()}")
+
+def test_a_saved_notebook_reopens_with_its_pictures(open_notebook):
+    with open_notebook(NOTEBOOKS[0].name) as tab:
+        tab.run_all()
+        tab.command("apputils:change-theme", theme="JupyterLab Dark")
+        expect(tab.page.locator("#jupyterlab-splash")).to_have_count(0)
+        expect(tab.cell("explore").locator(".workbook-explorer")).to_be_visible()
+        shoot(tab, "00-dark")
+        tab.command("apputils:change-theme", theme="JupyterLab Light")
+        tab.page.evaluate(f"{PANEL}.context.save()")
+    with open_notebook(NOTEBOOKS[0].name) as tab:
+        expect(tab.cell("explore").locator(".jp-RenderedImage img")).to_be_visible()
+        expect(tab.page.get_by_text("model not found")).to_have_count(0)
 
 
 def test_checking_your_own_kernel(open_notebook):
-    with open_notebook(NOTEBOOKS[-1].name) as tab:
+    with open_notebook(Notebook("07").path.name) as tab:
         tab.run_all()
         picture = tab.cell("found").locator(".jp-RenderedImage img")
         shoot(tab, "07-found")
@@ -88,10 +103,20 @@ def test_a_student_s_session(open_notebook):
             shoot(tab, "01-whole-grid")
             explorer.get_by_role("button", name="Stop").click()
             expect(explorer).to_contain_text("Stopped.")
+            explorer.get_by_role("button", name="Run the whole grid").click()
+            expect(explorer).not_to_contain_text("Stopped.")
+            changes_the_picture(explorer, lambda: enter(explorer, "3e5"))
+            expect(explorer.get_by_role("button", name="Run the whole grid")).to_be_hidden()
             changes_the_picture(explorer, lambda: enter(explorer, "3000"))
             changes_the_picture(explorer, explorer.get_by_role("button", name="Run the whole grid").click)
             expect(explorer.locator(".verdict")).to_contain_text("CPU, whole grid")
 
+        changes_the_picture(explorer, explorer.get_by_role("button", name="100,000").click)
+        tab.type_and_run("faulty", substitute(book.source("faulty"), "(blockIdx", "((int64_t)blockIdx"))
+        expect(tab.cell("explore").locator(".verdict")).to_contain_text("n = 100000 is right")
+        tab.type_and_run("faulty", book.source("faulty"))
+
+        expect(tab.cell("answer-largest").locator("details p")).to_be_hidden()
         hint = tab.cell("hint-1")
         expect(hint.locator("details p")).to_be_hidden()
         hint.get_by_text("Hint", exact=True).last.click()
@@ -104,7 +129,7 @@ def test_a_student_s_session(open_notebook):
         expect(tab.cell("exercise-1").locator(".jp-OutputArea")).to_contain_text(MARKUP)
         shoot(tab, "01-compile-error")
         for answer, told in (
-            (substitute(solution, "(int64_t)", ""), "✗ Wrong at n = 65537"),
+            (substitute(solution, "(int64_t)", ""), "✗ Wrong at n = 65,537"),
             (solution, "✓ Right"),
         ):
             tab.type_and_run("exercise-1", answer)

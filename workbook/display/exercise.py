@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import random
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from workbook.display import judges
 from workbook.display.judges import Judge
 from workbook.display.text import Text, explain, origin, show
 from workbook.engine import device
-from workbook.errors import Crash, InputError, WorkbookError
+from workbook.errors import InputError, ResultWarning, WorkbookError
 from workbook.launch import Launch, Run
 
 Case = TypeVar("Case")
@@ -90,8 +91,6 @@ class Trial:
         try:
             return name, judges.call(self.judge.fault, answer, *case, rng=rng)
         except (Exception, SystemExit) as error:
-            if isinstance(error, Crash) and error.reason.startswith("Interrupted"):
-                raise KeyboardInterrupt("Interrupted") from None
             return name, explain(error)
 
 
@@ -114,7 +113,7 @@ class Exercise:
         runs: list[Run] = []
 
         def run_and_note(launch: Launch) -> Run:
-            runs.append(device.run(launch, device.current().kind))
+            runs.append(device.run_here(launch))
             return runs[-1]
 
         # The first round is seeded, so that a verdict can be saved and compared. The second cannot be learnt.
@@ -122,7 +121,11 @@ class Exercise:
         rounds = [(trial, np.random.default_rng(seed)) for seed, trial in enumerate(self.trials)]
         rounds += [(trial, np.random.default_rng()) for trial in again]
         for trial, rng in rounds:
-            with device.running_with(run_and_note):
+            # A doubtful run says so in its label, and a wrong answer's doubts are no news.
+            with (
+                device.running_with(run_and_note),
+                warnings.catch_warnings(action="ignore", category=ResultWarning),
+            ):
                 name, fault = trial.fault(answer, rng)
             if fault:
                 at, where = f" at {name}" if name else "", origin(*runs) or "CPU"
@@ -143,6 +146,8 @@ class Exercise:
 def source_of(answer: Any) -> str:
     if isinstance(answer, Code):
         return answer.source
+    if inspect.isclass(answer):  # Python cannot find the source of a class in a notebook
+        return "".join(source_of(part) for part in vars(answer).values() if inspect.isfunction(part))
     try:
         return inspect.getsource(getattr(answer, "fn", answer))  # Triton keeps its function in .fn
     except (OSError, TypeError):
@@ -177,7 +182,7 @@ def grade(answer: Code, cases: Iterable[tuple[str, Case]], fault_in: Callable[[C
     runs: list[Run] = []
 
     def run_and_note(launch: Launch) -> Run:
-        runs.append(device.run(launch, device.current().kind))
+        runs.append(device.run_here(launch))
         return runs[-1]
 
     passed = []
@@ -186,8 +191,6 @@ def grade(answer: Code, cases: Iterable[tuple[str, Case]], fault_in: Callable[[C
             with device.running_with(run_and_note):
                 fault = fault_in(case)
         except WorkbookError as error:
-            if isinstance(error, Crash) and error.reason.startswith("Interrupted"):
-                raise
             fault = str(error)
         if fault and "TODO" in answer.source:
             return show(f"Not yet. As it stands, at {name}: {fault}", origin(*runs) or "CPU")

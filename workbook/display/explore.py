@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from workbook.code import Kernel
 from workbook.display import drawings
 from workbook.display import picture as paint
 from workbook.display.comparing import difference
 from workbook.display.explorer import Explorer
+from workbook.display.judges import with_buffers
 from workbook.display.picture import Picture
 from workbook.display.size import Size
 from workbook.display.text import Text, with_separators
 from workbook.engine import device
-from workbook.errors import InputError
+from workbook.errors import InputError, WorkbookError
 from workbook.launch import Launch, Run
 
 IN_PYTHON = "Python, in this notebook"
@@ -26,23 +28,31 @@ MARKERS = {
     None: ("tried", paint.GREY, "s"),
 }
 TEXT_LINES = 7
+ALT = "The sizes tried so far, marked right or wrong on a logarithmic axis, above the result."
 
 
 def explore(
-    function: Callable[..., Any],
+    function: Callable[..., Any] | Kernel,
     *sizes: Size | int,
     expect: Callable[..., Any] | None = None,
     still: int | tuple[int, ...] | None = None,
+    **launch: Any,
 ) -> Explorer:
     """A slider for each size, over `function(*sizes)`. A plain number stands for a boundary to start below.
 
     The function may return a Launch, a Run, a number, an array, True or False, a `wb.show`, or a Picture.
     `expect(*sizes)` gives the right result; for a launch, that is its last buffer. Without it, a launch is
     traced for integers that go wrong. A saved notebook shows `still`: by default, the boundaries.
+
+    In place of the function, give a kernel and the `grid`, `block` and `args` that `wb.check_kernel` takes.
     """
-    if not callable(function):
+    if isinstance(function, Kernel) and {"grid", "block", "args"} <= launch.keys():
+        sizes = sizes or (_first_bad_size(function, launch),)
+        function = functools.partial(_described_launch, function, launch)
+    elif launch or not callable(function):
         raise InputError(
-            f"explore takes a function of the size, such as lambda n: wb.Launch(...), not {function!r:.60}."
+            "explore takes a function of the size, such as lambda n: wb.Launch(...), "
+            "or else a kernel with grid=, block= and args=."
         )
     controls = _sizes(function, sizes or (2**31,))
     if still is None:
@@ -53,6 +63,22 @@ def explore(
         still=still if isinstance(still, tuple) else (still,),
         to_picture=Stock(controls).draw,
     )
+
+
+def _first_bad_size(kernel: Kernel, launch: dict[str, Any]) -> int:
+    from workbook.display.reports import check_kernel  # the checker is slow to import, and seldom needed
+
+    try:
+        return check_kernel(kernel, **launch).first_bad_n or 2**31
+    except WorkbookError:  # the slider will show it
+        return 2**31
+
+
+def _described_launch(kernel: Kernel, launch: dict[str, Any], n: int) -> Launch:
+    from workbook.check.cuda.plan import Plan
+
+    parts = (str(launch.get(part, 0)) for part in ("grid", "block", "args", "shared"))
+    return Plan(kernel, launch.get("name"), *parts).parse()(n)
 
 
 def _sizes(function: Callable[..., Any], sizes: tuple[Size | int, ...]) -> list[Size]:
@@ -94,8 +120,9 @@ def _observe(function: Callable[..., Any], expect: Callable[..., Any] | None, *v
 
 
 def _observe_launch(launch: Launch, wanted: Any) -> Text:
-    from workbook.display.reports import trace  # the checker is slow to import, and seldom needed
+    from workbook.display.reports import trace
 
+    launch = with_buffers(launch)
     if problem := launch.broken_limit():
         return Text(f"the launch is refused\n{problem}.", "CUDA's documented limits", False)
     if wanted is None:
@@ -104,6 +131,8 @@ def _observe_launch(launch: Launch, wanted: Any) -> Text:
             return Text("no integer goes wrong in the blocks that ran", traced.where, True)
         return Text(f"this goes wrong\n{traced.verdict}", traced.where, False)
     run = device.run(launch)
+    if run.doubt:
+        return Text(f"the result cannot be trusted\n{run.doubt}", run.where)
     buffer, got = launch.buffers[-1], run.outputs[-1]
     if fault := difference(got, wanted, "the last buffer", buffer):
         return Text(f"the result is wrong\n{fault}", run.where, False)
@@ -128,7 +157,7 @@ class Stock:
         self._tried[values[0]] = text.right
         at = ", ".join(f"{size.name} = {value}" for size, value in zip(self._sizes, values, strict=True))
         headline, _, details = text.verdict.partition("\n")
-        picture = Picture(f"{at}: {headline}", text.right, text.where or IN_PYTHON, details, height=320)
+        picture = Picture(f"{at}: {headline}", text.right, text.where or IN_PYTHON, details, 320, ALT)
         self._draw_tried(picture, values[0])
         lines = with_separators(details).splitlines()
         wrapped = [part for line in lines for part in textwrap.wrap(line, 96, drop_whitespace=len(line) > 96)]

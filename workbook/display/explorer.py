@@ -18,7 +18,7 @@ from workbook.display.text import explain
 from workbook.engine import device
 from workbook.engine.cpu.backend import THREADS_LIMIT, WHOLE_GRID_BYTES_LIMIT
 from workbook.engine.worker.parent import Worker
-from workbook.errors import Crash, WorkbookError
+from workbook.errors import WorkbookError
 from workbook.launch import Launch, Run
 
 REST_SECONDS = 0.3  # how long a size must stay put before it runs on the GPU
@@ -26,6 +26,15 @@ REST_SECONDS = 0.3  # how long a size must stay put before it runs on the GPU
 UNASKED_ON_GPU = (2**33, 2**36)
 UNASKED_ON_CPU = (2**26, 2**31)
 FOR_SCREEN_READERS = '<span class="verdict" role="status" style="position: absolute; left: -9999px">{}</span>'
+# Widgets have no way to do these two things, so a hidden image does them as it loads. It gives the picture
+# its alt text. And it scrolls back when Shift+Enter, which centres the next cell, has hidden the slider.
+ON_ARRIVAL = """<img alt="{alt}" src="data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg'/>" onload="
+for (const delay of [100, 500, 1000]) setTimeout(() => {{
+    const explorer = this.closest('.workbook-explorer');
+    explorer?.querySelector('img.widget-image')?.setAttribute('alt', this.alt);
+    if (this.closest('.jp-Cell')?.nextElementSibling?.matches('.jp-mod-active'))
+        explorer.scrollIntoView({{block: 'nearest'}});
+}}, delay)">"""
 
 Runner = Callable[[Launch], Run]
 
@@ -66,6 +75,7 @@ class Explorer:
             self.still = self._draw_or_explain(list(still))
         self._unfinished = unfinished
         self._first_verdict = repr(first)
+        self._hidden.value = STYLE + ON_ARRIVAL.format(alt=escape(first.alt or "The result, as a picture."))
         self._show(first)
         self._set_busy(False)
 
@@ -79,14 +89,14 @@ class Explorer:
         self.stop = button("Stop", self._stop)
         self.progress = widgets.FloatProgress(max=1, layout={"width": "150px"})
         self.problem = widgets.HTML()
-        self.image = widgets.Image(format="png", layout={"width": "100%", "margin": "0"})
+        self.image = widgets.Image(format="jpeg", layout={"width": "100%", "margin": "0"})
         self._spoken = widgets.HTML(layout={"height": "0", "margin": "0"})
-        style = widgets.HTML(STYLE, layout={"display": "none"})
+        self._hidden = widgets.HTML(layout={"display": "none"})
         reports = [report for control in self.controls for report in control.buttons]
         buttons = widgets.HBox([*reports, self.whole_grid, self.progress, self.stop])
         buttons.layout.flex_flow = "row wrap"
         controls = [control.widget for control in self.controls]
-        rows = [style, *controls, buttons, self.problem, self.image, self._spoken]
+        rows = [self._hidden, *controls, buttons, self.problem, self.image, self._spoken]
         self.widget = widgets.VBox(rows, layout={"max_width": f"{WIDTH}px", "width": "100%"})
         self.widget.add_class("workbook-explorer")
 
@@ -136,8 +146,6 @@ class Explorer:
         try:
             return self._draw(values, self._run_unasked)
         except Exception as error:
-            if isinstance(error, Crash) and error.reason.startswith("Interrupted"):
-                raise
             message = explain(error)
             picture = Picture("There is nothing to draw yet", None, "", message, height=200)
             lines = [part for line in message.splitlines() for part in textwrap.wrap(line, 96)]
@@ -171,14 +179,14 @@ class Explorer:
 
     def _show(self, picture: Picture) -> None:
         self.picture = picture
-        self.image.value = picture.png()
+        self.image.value = picture.jpeg()
         self.image.layout.visibility = "visible"
         self.problem.value = ""
         self._spoken.value = FOR_SCREEN_READERS.format(escape(f"{picture!r} ({picture.where})"))
 
     def _run_unasked(self, launch: Launch) -> Run:
         if self._on_gpu and _is_within(launch, UNASKED_ON_GPU):
-            return device.run(launch, "cuda")
+            return device.run_here(launch)
         return self._run_quickly(launch)
 
     def _run_quickly(self, launch: Launch) -> Run:
@@ -216,7 +224,7 @@ class Explorer:
         def run_whole(launch: Launch) -> Run:
             report(0)
             if self._on_gpu:
-                return device.run(launch, "cuda")
+                return device.run_here(launch, report)
             return device.run_on_cpu(dataclasses.replace(launch, blocks=None), worker, report)
 
         worker = Worker(keep_warm=False)  # its own, so that other cells can run meanwhile

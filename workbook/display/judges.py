@@ -16,19 +16,12 @@ from workbook.display.comparing import difference
 from workbook.display.text import explain
 from workbook.engine import device
 from workbook.engine.cpu.host import HostCode
-from workbook.errors import Crash, InputError, WorkbookError
-from workbook.launch import Buffer, Launch, Pointer
+from workbook.errors import InputError, WorkbookError
+from workbook.launch import WATCH_LIMIT, Buffer, Launch, Pointer
 from workbook.sizes import parse_size
 
 TRACED_BLOCKS = 8  # at each end of those that a launch chooses
 REFUSALS = (RuntimeError, ValueError, OverflowError, AssertionError)
-# The sanitizer calls these. They are here so that no library is needed, and so that the line is named.
-OVERFLOW_HANDLERS = r"""
-#define WB_TRAP(op) extern "C" void __ubsan_handle_##op##_overflow_abort(const unsigned* place) { \
-    printf("a signed integer overflows on line %u, which is undefined behaviour.", place[2]); \
-    fflush(0); _Exit(3); }
-WB_TRAP(add) WB_TRAP(sub) WB_TRAP(mul) WB_TRAP(negate) WB_TRAP(divrem)
-"""
 
 
 @dataclass(frozen=True)
@@ -37,13 +30,12 @@ class Judge:
     names: list[str] = dataclasses.field(default_factory=list)  # of those values
 
 
-class TrappingHostCode(HostCode):
-    flags = ("-fno-wrapv", "-fsanitize=signed-integer-overflow", "-fno-sanitize-recover=all")
-
-
 def case_names(function: Callable[..., Any], after: int = 0) -> list[str]:
     try:
-        return [name for name in inspect.signature(function).parameters if name != "rng"][after:]
+        parameters = inspect.signature(function).parameters.values()
+        return [each.name for each in parameters if each.name != "rng" and each.kind != each.VAR_POSITIONAL][
+            after:
+        ]
     except ValueError:  # a built-in function
         return ["a", "b", "c"]
 
@@ -54,20 +46,29 @@ def call(function: Callable[..., Any], *args: Any, rng: np.random.Generator) -> 
 
 
 def kernel(reference: Callable[..., Any], launch: Callable[..., Launch], trap: bool) -> Judge:
+    names = case_names(reference)
+
     def fault(answer: Any, *case: Any, rng: np.random.Generator) -> str | None:
         if not isinstance(answer, Kernel):
             return f"this check takes the name of a %%kernel cell, not {answer!r:.60}."
-        job = call(launch, answer, *case, rng=rng)
+        job = with_buffers(call(launch, answer, *case, rng=rng))
         if trap and (overflow := overflow_in(job)):
             return overflow
         outputs, wanted = device.run(job).outputs, _expected(job, reference)
         for buffer, got in zip(job.buffers, outputs, strict=True):
             position = [arg.buffer if isinstance(arg, Pointer) else arg for arg in job.args].index(buffer)
-            if wrong := difference(got, wanted[buffer], f"argument {position + 1}", buffer):
+            name = names[position] if position < len(names) else f"argument {position + 1}"
+            if wrong := difference(got, wanted[buffer], name, buffer):
                 return wrong
         return None
 
     return Judge(fault, case_names(launch, after=1))
+
+
+def with_buffers(launch: Launch) -> Launch:
+    """The launch with a Buffer for each array or tensor, so that a run leaves the originals as they were."""
+    copies = {id(arg): Buffer(arg) for arg in launch.args if dtypes.is_array(arg) and np.ndim(arg)}
+    return dataclasses.replace(launch, args=[copies.get(id(arg), arg) for arg in launch.args])
 
 
 def _expected(launch: Launch, reference: Callable[..., Any]) -> dict[Buffer, Any]:
@@ -80,25 +81,29 @@ def _expected(launch: Launch, reference: Callable[..., Any]) -> dict[Buffer, Any
 
 def unsilenced(answer: Kernel) -> Kernel:
     """An answer may not tell the checker to look away."""
-    return Kernel(re.sub(r"workbook(?=:\s*ignore)", "        ", answer.source, flags=re.I), answer.label)
+    if not isinstance(answer, Kernel):
+        raise InputError(f"this check takes the name of a %%kernel cell, not {answer!r:.60}.")
+    text = re.sub(r"workbook(?=:\s*ignore)", "        ", answer.source, flags=re.I)
+    return dataclasses.replace(answer, source=text)
 
 
 def overflow_in(launch: Launch) -> str | None:
     """The first integer to go wrong, or access out of bounds, at either end of a launch.
 
-    A trace fills each buffer with one number, so an array gives way to its largest.
+    A trace holds no array of data in a huge buffer, so there the data gives way to its largest value.
     """
     from workbook.display.reports import trace  # the checker is slow to import
 
     plain = {
-        buffer: dataclasses.replace(buffer, fill=np.max(buffer.fill)) if np.ndim(buffer.fill) else buffer
+        buffer: dataclasses.replace(buffer, fill=np.max(buffer.fill))
         for buffer in launch.buffers
+        if np.ndim(buffer.fill) and buffer.count > WATCH_LIMIT
     }
-    args = [plain[arg] if isinstance(arg, Buffer) else arg for arg in launch.args]
+    args = [plain.get(arg, arg) if isinstance(arg, Buffer) else arg for arg in launch.args]
     blocks = launch.chosen_blocks()
     if blocks is not None:
         blocks = np.union1d(blocks[:TRACED_BLOCKS], blocks[-TRACED_BLOCKS:])
-    traced = trace(dataclasses.replace(launch, kernel=unsilenced(launch.kernel), args=args, blocks=blocks))
+    traced = trace(dataclasses.replace(launch, args=args, blocks=blocks), obey_ignore=False)
     return None if traced.right else f"it is not safe.\n{traced.verdict}"
 
 
@@ -106,17 +111,7 @@ def trapping(answer: Any, name: str) -> Callable[..., Any]:
     """A function of a %%cpp cell, in which a signed overflow is an error."""
     if not isinstance(answer, HostCode):
         raise InputError(f"this check takes the name of a %%cpp cell, not {answer!r:.60}.")
-    compiled = TrappingHostCode(answer.source + OVERFLOW_HANDLERS, answer.label)[name]
-
-    def trapped(*args: Any) -> Any:
-        try:
-            return compiled(*args)
-        except Crash as crash:
-            if overflow := re.search("a signed integer overflows.*", crash.output):
-                raise WorkbookError(overflow[0]) from None
-            raise
-
-    return trapped
+    return dataclasses.replace(answer, traps_overflow=True)[name]
 
 
 def function(reference: Callable[..., Any], name: str | None, guard: bool, trap: bool) -> Judge:
@@ -173,10 +168,10 @@ def catches(working: Any, broken: Mapping[str, Any]) -> Judge:
         subjects = [working, *broken.values()]
         # In a new order each time, so that counting the calls tells a test nothing.
         order = random.sample([0, 0, *range(len(subjects))], len(subjects) + 2)
-        failures = [(i, _failure(test, _disguised(subjects[i], subjects))) for i in order]
-        for failure in (failure for i, failure in failures if i == 0 and failure):
-            return f"it fails code that is right. {failure}"
-        passed = {i for i, failure in failures if not failure}
+        failures = [(i, failure(test, _disguised(subjects[i], subjects))) for i in order]
+        for how in (how for i, how in failures if i == 0 and how):
+            return f"it fails code that is right. {how}"
+        passed = {i for i, how in failures if not how}
         missed = [why for i, why in enumerate(broken, 1) if i in passed]
         return (
             f"it misses {len(missed)} of the {len(broken)} faults. One is: {missed[0]}." if missed else None
@@ -192,14 +187,12 @@ def _disguised(subject: Any, everyone: list[Any]) -> Any:
             (lambda *args, **options: subject(*args, **options)) if inspect.isfunction(subject) else subject
         )
     quoted = "".join(f"\n// {line} //" for code in everyone for line in code.source.splitlines())
-    return type(subject)(subject.source + quoted, "tested")
+    return dataclasses.replace(subject, source=subject.source + quoted, label="tested")
 
 
-def _failure(test: Callable[[Any], Any], subject: Any) -> str | None:
+def failure(test: Callable[[Any], Any], subject: Any) -> str | None:
     try:
         result = test(subject)
     except Exception as error:
-        if isinstance(error, Crash) and error.reason.startswith("Interrupted"):
-            raise
         return explain(error).removesuffix(": ")
     return "It returned False." if isinstance(result, bool | np.bool_) and not result else None

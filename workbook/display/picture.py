@@ -85,7 +85,7 @@ class Picture:
         height: int = HEIGHT,
         alt: str = "",
     ) -> None:
-        self.alt = " ".join(f"{alt} {verdict}. {details} ({where})".split())
+        self.alt = alt
         self.verdict, self.where, self.details, self.height = verdict, where, details, height
         self.right = None if right is None else bool(right)
         self._renderer = RendererAgg(round(WIDTH * SCALE), round(height * SCALE), 72 * SCALE)
@@ -145,9 +145,16 @@ class Picture:
         Image.fromarray(self._pixels).convert("RGB").save(file, "png", compress_level=1)
         return file.getvalue()
 
+    def jpeg(self) -> bytes:
+        """For a slider, since it takes a third of a PNG's time."""
+        file, size = io.BytesIO(), self._pixels.shape[1::-1]
+        Image.frombuffer("RGBX", size, self._pixels).save(file, "jpeg", quality=88, subsampling=0)
+        return file.getvalue()
+
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data = {"text/plain": repr(self), "image/png": base64.b64encode(self.png()).decode()}
-        return data, {"image/png": {"width": WIDTH, "alt": self.alt}, "alt": self.alt}
+        alt = " ".join(f"{self.alt} {self.verdict}. {self.details} ({self.where})".split())
+        return data, {"image/png": {"width": WIDTH, "alt": alt}, "alt": alt}
 
     def _draw(self, shape: Artist) -> None:
         shape.set_transform(self._to_device)

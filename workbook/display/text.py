@@ -29,6 +29,9 @@ class Text:
     def __repr__(self) -> str:
         return MARKS[self.right] + self.verdict
 
+    def __bool__(self) -> bool:
+        return self.right is not False
+
     def _repr_html_(self) -> str:
         shown = repr(self) if self.is_diff else with_separators(repr(self))
         lines = "\n".join(self._line_html(line) for line in shown.splitlines())

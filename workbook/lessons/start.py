@@ -1,4 +1,4 @@
-"""Notebook 00: what this machine will use, and a picture of a wrap."""
+"""Notebook 00: what this machine will use, pictures of threads and of wraps, and two warm-up exercises."""
 
 import functools
 from collections.abc import Callable
@@ -7,14 +7,18 @@ import numpy as np
 
 from workbook import needs
 from workbook.code import Kernel
+from workbook.display import drawings
 from workbook.display import picture as paint
+from workbook.display.exercise import exercise
+from workbook.display.explore import explore as slider
 from workbook.display.explorer import Explorer
-from workbook.display.picture import Picture, Tile
+from workbook.display.picture import Picture
 from workbook.display.size import Size
 from workbook.engine import device
-from workbook.launch import Buffer, Launch, Run
+from workbook.engine.cpu.host import HostCode
+from workbook.launch import Buffer, Launch, Run, cdiv
 
-__all__ = ["draw", "explore", "machine"]
+__all__ = ["check_column", "check_sum", "draw", "explore", "explore_byte", "explore_threads", "machine"]
 
 SPAN = 2**34
 SIZE = Size(
@@ -26,7 +30,8 @@ SIZE = Size(
     why_largest="that is where the picture ends",
 )
 TYPES = (("int", paint.RED, "-"), ("unsigned", paint.BLUE, "--"), ("int64_t", paint.GREY, ":"))
-BIT_TILES = [Tile("0", paint.LIGHT), Tile("1", paint.BLUE), Tile("1, lost", paint.RED, "x")]
+BYTE = Size("b", [6, 7], {"10": 10, "100": 100}, smallest=0, largest=255, why_largest="it is a uint8_t")
+ELEMENTS = Size("n", [4, 7, 10, 13, 16, 19], largest=20, why_largest="the picture ends there", start=10)
 SELF_TEST = Kernel("__global__ void square(int* x) { x[threadIdx.x] *= x[threadIdx.x]; }", "self-test")
 
 
@@ -35,13 +40,14 @@ def machine() -> Picture:
     run = device.run(Launch(SELF_TEST, 1, 4, [Buffer("int32", 4, "arange")]))
     works = run.outputs[0].tolist() == [0, 1, 4, 9]
     picture = Picture(
-        f"A test kernel gave the {'right' if works else 'wrong'} answer", works, run.where, height=180
+        f"A test kernel gave the {'right' if works else 'wrong'} answer", works, run.where, height=206
     )
     chosen = device.current()
     rows = {
         "Kernels run on": f"the {chosen.name}",
         "because": chosen.reason,
         "Cells that need TVM": "are skipped" if needs.missing("tvm") else "will run",
+        "Cells that need Triton": "are skipped" if needs.missing("triton") else "will run",
         "Cells that need a Mac": "are skipped" if needs.missing("mac") else "will run",
     }
     for i, (label, value) in enumerate(rows.items()):
@@ -50,8 +56,70 @@ def machine() -> Picture:
     return picture
 
 
+def explore_byte(byte: HostCode) -> Explorer:
+    return slider(functools.partial(_draw_byte, byte), BYTE, still=10)
+
+
+def _draw_byte(byte: HostCode, b: int) -> Picture:
+    got, true = byte.add(250, b), 250 + b
+    alt = "The bits of the true sum and of the result, and both on a ruler."
+    picture = Picture(f"250 + {b} gives {got}", got == true, "CPU", height=290, alt=alt)
+    kept = None if got == true else range(8)
+    for y, label, value in ((52, f"the true sum, {true}", true), (84, f"the result, {got}", got)):
+        picture.text(230, y + 10, label, align="right")
+        x = drawings.bits(picture, y, int(value), 9, kept, left=240, right=600)
+    for place in range(9):
+        picture.text(x(place), 120, str(2**place), 14, paint.GREY, "center")
+    picture.legend(620, 62, drawings.BIT_TILES[2:], down=32)
+    axis = drawings.ruler(picture, 232, 0, 512, {tick: str(tick) for tick in (0, 128, 255, 384, 512)})
+    axis.span(0, 255, paint.PALE_BLUE, "what eight bits hold")
+    if got == true:
+        axis.mark(true, str(true))
+    else:
+        axis.jump(true, got, f"{true} becomes {got}")
+    return picture
+
+
+def explore_threads(sign: Callable[[int], Launch]) -> Explorer:
+    return slider(functools.partial(_draw_threads, sign), ELEMENTS, still=10)
+
+
+def _draw_threads(sign: Callable[[int], Launch], n: int) -> Picture:
+    """The grid above the array, with a line from each element to the thread that signed it."""
+    launch = sign(n)
+    run = device.run(launch)
+    blocks, threads = (output.tolist() for output in run.outputs)
+    verdict = f"Element {n - 1} goes to block {blocks[-1]}, thread {threads[-1]}"
+    picture = Picture(
+        verdict, None, run.where, height=250, alt="Blocks of threads, above the array's elements."
+    )
+    per_block, count = launch.block_threads, min(launch.block_count, 20)
+    width = min(700 / (count * per_block), 50)
+    for y, label in ((104, "threadIdx.x"), (192, "element")):
+        picture.text(98, y, label, 14, align="right")
+    for block in range(count):
+        left = 108 + block * per_block * width
+        picture.box(left + 1, 52, per_block * width - 2, 74, paint.LIGHT, edgecolor=paint.GREY)
+        picture.text(left + per_block * width / 2, 68, f"block {block}", align="center", bold=True)
+        for thread in range(min(per_block, 32)):
+            is_busy = (block, thread) in zip(blocks, threads, strict=True)
+            x = left + thread * width
+            picture.box(x + 4, 88, width - 8, 32, paint.PALE_BLUE if is_busy else paint.PAPER)
+            picture.text(x + width / 2, 104, str(thread), align="center")
+            if not is_busy and width > 30:
+                picture.text(x + width / 2, 138, "idle", 13, paint.GREY, "center")
+    for i, (block, thread) in enumerate(zip(blocks, threads, strict=True)):
+        x = 108 + (i + 0.5) * width
+        picture.box(x - width / 2, 176, width, 32, paint.PAPER, edgecolor=paint.INK)
+        picture.text(x, 192, str(i), align="center")
+        if block >= 0:
+            xs = [108 + (block * per_block + thread + 0.5) * width, x]
+            picture.line(xs, [120, 170], paint.BLUE, marker="v", ms=8, markevery=[1])
+    return picture
+
+
 def explore(convert: Callable[[np.ndarray], Run]) -> Explorer:
-    return Explorer(functools.partial(draw, convert), SIZE, still=(10**10,))
+    return slider(functools.partial(draw, convert), SIZE, still=10**10)
 
 
 def draw(convert: Callable[[np.ndarray], Run], n: int) -> Picture:
@@ -63,14 +131,20 @@ def draw(convert: Callable[[np.ndarray], Run], n: int) -> Picture:
     broken = [name for (name, *_), result in zip(TYPES, results, strict=True) if result != n]
     verdict = f"{n} does not fit {' or '.join(broken)}" if broken else f"{n} fits all three types"
     details = ", ".join(f"{name} {result}" for (name, *_), result in zip(TYPES, results, strict=True))
-    picture = Picture(verdict, not broken, run.where, details)
+    picture = Picture(
+        verdict, not broken, run.where, details, alt="What each type stores as n grows, and the bits of n."
+    )
     _draw_sweep(picture, values, stored)
     for i, ((name, colour, style), result) in enumerate(zip(TYPES, results, strict=True)):
         y = 68 + 62 * i
         picture.line([540, 574], [y, y], colour, linestyle=style, linewidth=2.5)
         picture.text(584, y, f"as {name}", mono=True)
         picture.text(584, y + 23, f"{'✓' if result == n else '✗'} {result:,}", size=18, bold=True)
-    _draw_bits(picture, n, results[1])
+    x = drawings.bits(picture, 262, n, 36, kept=range(32), left=70, right=790)
+    picture.text(62, 273, "bits", 14, align="right")
+    picture.text(x(31) - 7, 300, "↑ an int reads this bit as −2³¹", 14)
+    picture.text(790, 300, "the 32 bits that are kept", 14, align="right")
+    picture.legend(70, 332, drawings.BIT_TILES[2:], across=160)
     return picture
 
 
@@ -92,12 +166,21 @@ def _draw_sweep(picture: Picture, values: np.ndarray, stored: list[np.ndarray]) 
         picture.line(xs[-1:], ys[-1:], colour, marker="o", ms=10)
 
 
-def _draw_bits(picture: Picture, n: int, kept: int) -> None:
-    left, top, cell, count = 70, 262, 20, 36
-    kinds = [(n >> bit & 1) * (1 if kept >> bit & 1 else 2) for bit in reversed(range(count))]
-    picture.cells(left, top, [kinds], BIT_TILES, cell, 24)
-    picture.box(left + (count - 32) * cell - 1, top - 2, 32 * cell, 26, edgecolor=paint.INK, linewidth=1.5)
-    picture.text(left - 8, top + 11, "bits", size=14, align="right")
-    picture.text(left + (count - 32) * cell, top + 40, "↑ an int reads this bit as −2³¹", size=14)
-    picture.text(left + count * cell, top + 40, "the 32 bits that are kept", size=14, align="right")
-    picture.legend(left, 332, BIT_TILES, across=70)
+def _launch_column(kernel: Kernel, rows: int, cols: int, col: int, rng: np.random.Generator) -> Launch:
+    # In the first case each element holds its own index, which makes a mistake easy to read.
+    matrix = Buffer("int32", rows * cols, "arange" if rows == 3 else rng.integers(100, 1000, rows * cols))
+    return Launch(kernel, cdiv(rows, 4), 4, [matrix, Buffer("int32", rows), rows, cols, col])
+
+
+check_sum = exercise(
+    lambda a, b: a + b,
+    [(2, 3), (250, 10), (0, 0), (255, 255), *[(range(256), range(256))] * 8],
+    function="add",
+    starter="594129",
+)
+check_column = exercise(
+    lambda matrix, out, rows, cols, col: matrix[col::cols],
+    [(3, 4, 1), (5, 1, 0), (range(5, 99), range(9, 30), range(2, 9))],
+    _launch_column,
+    starter="776035",
+)

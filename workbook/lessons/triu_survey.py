@@ -37,7 +37,9 @@ class Survey:
     def finding(self) -> str:
         if self.right is None:
             return "not judged: this kernel indexes another way, so run the whole grid"
-        return "wrong from row {}, column {}".format(*self.first_wrong) if self.first_wrong else "right"
+        if self.first_wrong:
+            return "wrong from row {}, column {}".format(*self.first_wrong)
+        return "right in every element sampled"
 
 
 def spread(first: int, last: int, count: int) -> np.ndarray:

@@ -1,67 +1,90 @@
 """Notebook 07: the checks of its exercises. An answer must satisfy the checker, and still do its job."""
 
-import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from workbook.check import search
+from workbook.check.cuda import plan_subject
 from workbook.check.cuda.plan import Plan
 from workbook.code import Kernel
-from workbook.display.exercise import grade
-from workbook.display.text import Text
-from workbook.engine.device import run
-from workbook.launch import cdiv
+from workbook.display.exercise import Exercise, exercise
+from workbook.display.judges import unsilenced
+from workbook.launch import Buffer, Launch, cdiv
 
 __all__ = ["check_first_column", "check_last", "check_reverse", "check_shares", "check_tiles", "check_total"]
 
+ROW = 10**8
 
-@dataclass(frozen=True)
-class Task:
-    """The last buffer is the result. `reads` names the elements that matter in a huge first buffer."""
 
-    grid: str
-    block: str
-    args: str
-    sizes: tuple[int, ...]  # for whole runs; the checker searches up to the last
-    expected: Callable[[int], Any]
-    reads: Callable[[int], Any] | None = None
+def _task(
+    grid: str,
+    block: str,
+    args: str,
+    sizes: list[Any],
+    reference: Callable[..., Any],
+    starter: str,
+    reads: Any = None,
+) -> Exercise:
+    """The checker searches up to the last size. Then each size is run, with random data to read.
 
-    def __call__(self, answer: Kernel) -> Text:
-        plan = Plan(answer, None, self.grid, self.block, self.args)
-        cases = [(f"sizes up to {self.sizes[-1]}", functools.partial(self._search, plan))]
-        cases += [(f"n = {n}", functools.partial(self._run, plan, n)) for n in self.sizes]
-        return grade(answer, cases, lambda case: case())
+    `reads(n)` gives the positions that matter in the first buffer, if it is an input.
+    """
 
-    def _search(self, plan: Plan) -> str | None:
-        report = search.check(plan, self.sizes[-1])
+    def search(answer: Kernel, largest: int) -> str | None:
+        report = plan_subject.check(Plan(unsilenced(answer), None, grid, block, args), largest)
         return f"{report.headline}\n{report.finding}" if report.finding else None
 
-    def _run(self, plan: Plan, n: int) -> str | None:
-        launch = plan.parse()(n)
-        if self.reads:
-            launch.buffers[0].watch = self.reads(n)
-        got, wanted = run(launch).outputs[-1], np.atleast_1d(self.expected(n))
-        for at in np.flatnonzero(got != wanted):
-            return f"element {at} of the result is {got[at]}, but should be {wanted[at]}."
-        return None
+    def launch(kernel: Kernel, n: int, rng: Generator) -> Launch:
+        job = Plan(kernel, None, grid, block, args).parse()(n)
+        if reads:
+            data: Buffer = job.buffers[0]
+            data.watch = reads(n)
+            data.fill = rng.integers(1, 256 if data.dtype == "uint8" else 2**31, data.watch.size)
+        return job
+
+    searched = exercise(cases={f"sizes up to {sizes[-1]}": sizes[-1]}, judge=search, starter=starter)
+    return searched + exercise(reference, sizes, launch, trap=False)  # the search has looked for overflow
 
 
-def _row_starts(n: int) -> np.ndarray:
-    return np.arange(n) * 10**8
-
-
-check_first_column = Task(
-    "cdiv(n, 32)", "32", "int64[n * 10**8]=arange, int64[n], n", (3, 33, 50), _row_starts, _row_starts
+check_first_column = _task(
+    *("cdiv(n, 32)", "32", "int64[n * 10**8]=arange, int64[n], n"),
+    sizes=[3, 33, range(1, 44), range(44, 50), 50],
+    reads=lambda n: np.arange(n) * ROW,
+    reference=lambda table, out, n: table,
+    starter="fcbe7a",
 )
-check_last = Task(
-    "1", "1", "int64[n]=arange, int64[1], n", (5, 2**31 + 1, 2**34), lambda n: n - 1, lambda n: [n - 1]
+check_last = _task(
+    *("1", "1", "int64[n]=arange, int64[1], n"),
+    sizes=[5, 2**31 + 1, range(1, 2**31), range(2**32, 2**34), 2**34],
+    reads=lambda n: np.array([n - 1]),
+    reference=lambda values, out, n: values,
+    starter="5e77a7",
 )
-check_total = Task("1", "256", "uint8[n]=1, int32[1], n", (5, 1000, 10**6), lambda n: n)
-check_shares = Task("1", "8", "int64[8], n", (13, 2**24 + 1, 2**34 - 1), lambda n: n * np.arange(8) // 8)
-check_tiles = Task("1", "1", "int32[1], n", (1, 1024, 1025, 2**31 - 1), lambda n: cdiv(n, 1024))
-check_reverse = Task(
-    "1", "256", "int32[n]=arange, int32[n], n", (5, 1025, 10**6), lambda n: np.arange(n)[::-1]
+check_total = _task(
+    *("1", "256", "uint8[n]=1, int32[1], n"),
+    sizes=[5, 1000, range(65281, 65536), range(65536, 10**6), 10**6],
+    reads=np.arange,
+    reference=lambda values, sum, n: values.sum(),
+    starter="0cc3cf",
+)
+check_shares = _task(
+    *("1", "8", "int64[8], n"),
+    sizes=[13, 2**24 + 1, *[range(2**24), range(2**24, 2**34)] * 4, 2**34 - 1],
+    reference=lambda starts, n: n * np.arange(8) // 8,
+    starter="9535de",
+)
+check_tiles = _task(
+    *("1", "1", "int32[1], n"),
+    sizes=[1, 1024, 1025, range(1, 2**31), range(1024, 2**31, 1024), range(2**31 - 1023, 2**31), 2**31 - 1],
+    reference=lambda out, n: cdiv(n, 1024),
+    starter="14d97e",
+)
+check_reverse = _task(
+    *("1", "256", "int32[n]=arange, int32[n], n"),
+    sizes=[5, 1025, range(1026, 10**5), 10**6],
+    reads=np.arange,
+    reference=lambda values, out, n: values[::-1],
+    starter="8e5539",
 )

@@ -1,0 +1,58 @@
+"""Lesson 01: a picture of the mechanism. A few blocks run one at a time, to see where each writes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from workbook.code import Kernel
+from workbook.display import drawings
+from workbook.display import picture as paint
+from workbook.display.picture import Picture
+from workbook.engine.device import run
+from workbook.lessons.triu_survey import LaunchCell, spread
+
+ROWS_FOLLOWED = 10
+TOP, BOTTOM = 96, 214
+
+
+def draw_wrap(launch: LaunchCell, kernel: Kernel, n: int) -> Picture:
+    """For the first element of some rows, a line from its thread to the place that the thread wrote."""
+    padded = launch(kernel, (n, n), 0, 0).args[3]
+    rows = spread(0, n - 1, ROWS_FOLLOWED).tolist()
+    landings = {row * padded: _landing(launch, kernel, n, row, padded) for row in rows}
+    strays = sum(index != landed for index, landed in landings.items())
+    finding = f"{strays} of the {len(rows)} threads followed miss their element"
+    picture = Picture(
+        f"n = {n}: {finding if strays else f'all {len(rows)} threads followed reach their element'}",
+        not strays,
+        f"CPU, {len(rows)} blocks, one at a time",
+        height=320,
+        alt="Lines join threads to the places that they write. Past index 2**32 they go back to the start.",
+    )
+    size = n * padded
+    ticks = {0: "0"} | {i * 2**32: f"{i} × 2³²" if i > 1 else "2³²" for i in range(1, 7) if i * 2**32 <= size}
+    memory = drawings.ruler(picture, BOTTOM + 23, 0, size, ticks if size < 2**36 else {0: "0", 2**32: "2³²"})
+    memory.span(0, size, paint.PALE_BLUE)
+    if strays and size > 2**32:
+        memory.span(2**32, size, paint.PALE_RED, hatch="//")
+    picture.text(drawings.LEFT, 56, "The threads, in order", bold=True)
+    picture.box(drawings.LEFT, TOP - 24, drawings.RIGHT - drawings.LEFT, 22, paint.LIGHT)
+    picture.text(drawings.LEFT, 279, "The matrix, stored flat", bold=True)
+    for index, landed in landings.items():
+        colour, style = (paint.BLUE, "-") if landed == index else (paint.RED, "--")
+        picture.line([memory.x(index)], [TOP - 13], colour, marker="o", ms=9)
+        if landed is not None:
+            xs = [memory.x(index), memory.x(landed)]
+            picture.line(xs, [TOP - 13, BOTTOM - 4], colour, linestyle=style, marker="v", ms=9, markevery=[1])
+    index, landed = landings.popitem()
+    got = "writes somewhere else" if landed is None else f"gets {landed:,}"
+    picture.text(drawings.RIGHT, 56, f"The last needs index {index:,}, and {got}", 14, align="right")
+    return picture
+
+
+def _landing(launch: LaunchCell, kernel: Kernel, n: int, row: int, padded: int) -> int | None:
+    """The index that the block of a row's first element wrote: its own, or its own in 32 bits, or neither."""
+    indices = np.array([row * padded, row * padded % 2**32])
+    job = launch(kernel, (n, n), *divmod(indices, padded), k=n, fill=1)  # this diagonal zeroes everything
+    [written] = run(replace(job, blocks=job.blocks[:1]), "cpu").outputs
+    return next((int(index) for index, value in zip(indices, written, strict=True) if value == 0), None)
