@@ -74,7 +74,7 @@ class Original:
                 remarks.append(f"{name} has {count} versions, and the one in cell {place} was marked.")
         roots = sorted({cell for _, cell in chosen.values()}, key=lambda cell: cell.position)
         job = Job(
-            answer_cells=tuple(cell.source for cell in self._helpers(roots, submitted) + roots),
+            answer_cells=tuple(cell.source for cell in self._to_run(roots, submitted)),
             names=tuple((name, theirs) for name, (theirs, _) in chosen.items()),
             setup_cells=tuple(cell.source for cell in exercise.setup),
             check_cell=exercise.check.source,
@@ -82,8 +82,8 @@ class Original:
         )
         return job, remarks
 
-    def _helpers(self, roots: list[Cell], submitted: list[Cell]) -> list[Cell]:
-        """The cells that an answer leans on. If the student has deleted one of the lesson's, ours is used."""
+    def _to_run(self, roots: list[Cell], submitted: list[Cell]) -> list[Cell]:
+        """An answer's cells and those it leans on. If one of the lesson's was deleted, ours stands in."""
         spares = [
             dataclasses.replace(cell, position=cell.position - self.cells[-1].position - 1)  # above theirs
             for cell in self.cells
@@ -94,7 +94,10 @@ class Original:
             theirs = None if user in spares else cells.definer(name, user, submitted)
             return theirs or cells.definer(name, user, spares)
 
-        return cells.leaned_on(roots, find)
+        needed = cells.leaned_on(roots, find) + roots
+        # An answer goes last unless another cell uses it, as its helpers may have been added below it.
+        last = [root for root in roots if not any(root.defines & c.uses for c in needed if c is not root)]
+        return sorted(needed, key=lambda cell: (cell in last, cell.position))
 
     def _versions(self, name: str, exercise: Exercise, submitted: list[Cell]) -> list[tuple[str, Cell]]:
         """The cells that could be the answer, each with the student's name for it. The likeliest is last."""

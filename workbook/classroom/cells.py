@@ -12,7 +12,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from workbook.classroom import notebooks
 
-COMPILED_CELL = re.compile(r"\s*%%(kernel|cpp)\b[ \t]*((\w*).*)\n?")
+COMPILED_CELL = re.compile(r"\s*%%(?P<kind>kernel|cpp)\b[ \t]*(?P<name>\w*).*\n?")
 TIMING = re.compile(r"\A\s*%%(time|capture)\b.*|^%time[ \t]+", re.M)
 CHANGING_METHODS = {"add", "append", "extend", "insert", "pop", "remove", "sort", "update"}
 ANY_NAME = "*"  # what `from module import *` defines
@@ -85,7 +85,7 @@ def leaned_on(roots: list[Cell], find: Callable[[str, Cell], Cell | None]) -> li
 def _names(source: str) -> tuple[set[str], set[str]]:
     """The names that a cell defines, and those that it takes from other cells."""
     if magic := COMPILED_CELL.match(source):
-        return {magic[3]}, set()
+        return {magic["name"]}, set()
     tree = parse(source)
     with warnings.catch_warnings(action="ignore"):
         code = compile(tree, "cell", "exec")

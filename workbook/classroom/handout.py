@@ -1,7 +1,6 @@
 """Write notebooks as pages and slides that read offline, for students and for the lecturer."""
 
 import re
-from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from workbook.classroom.notebooks import Document
 
 HERE = Path(__file__).parent
 PREDICTION = "**Predict"
+WITHHELD = {"data": {"text/html": "<i>Run this cell in the notebook to see its result.</i>"}}
 # nbconvert's own pages and slides load scripts from the internet, so these hold all that they need.
 PAGE = """<!doctype html>
 <html lang="en">
@@ -36,12 +36,6 @@ PAGE = """<!doctype html>
 """
 
 
-@dataclass(frozen=True)
-class Block:
-    html: str
-    starts_slide: bool = False
-
-
 def write(folder: Path, originals: list[Path]) -> None:
     for audience in ("students", "with-solutions"):
         (folder / audience).mkdir(parents=True, exist_ok=True)
@@ -49,9 +43,9 @@ def write(folder: Path, originals: list[Path]) -> None:
             shown = notebooks.read(path)["cells"]
             if audience == "students":
                 shown = _without_answers(shown)
-            blocks = _blocks(shown, path)
+            body = _body(shown, path)
             for kind, suffix in (("page", ".html"), ("slides", ".slides.html")):
-                page = _page(_title(shown) or path.stem, blocks, kind, suffix, audience == "with-solutions")
+                page = _page(_title(shown) or path.stem, body, kind, suffix, audience == "with-solutions")
                 notebooks.write_whole(folder / audience / f"{path.stem}{suffix}", page.encode())
         print(f"wrote {folder / audience}")
 
@@ -67,7 +61,7 @@ def _without_answers(all_cells: list[Document]) -> list[Document]:
             since_prediction.append(cell)
         if "answer" in notebooks.tags(cell):
             for revealing in since_prediction:
-                revealing["outputs"] = []
+                revealing["outputs"] = [WITHHELD] if revealing.get("outputs") else []
             since_prediction = []
         if notebooks.part(cell):
             cell["outputs"] = []
@@ -76,21 +70,23 @@ def _without_answers(all_cells: list[Document]) -> list[Document]:
     return kept
 
 
-def _blocks(shown: list[Document], path: Path) -> list[Block]:
+def _body(shown: list[Document], path: Path) -> str:
+    """One block for each cell and output. Their classes tell slides.js how to deal them."""
     blocks = []
-    follows_question = False
+    is_asking = False  # what follows a prediction waits for a key press
     for cell in shown:
-        source = cell["source"]
+        source = cell["source"].lstrip()
         if cell.get("cell_type") == "markdown":
-            is_new_topic = source.lstrip().startswith(("#", "<details"))
-            blocks.append(Block(_markdown(cell, path), is_new_topic or follows_question))
-            follows_question = PREDICTION in source
-        elif cell.get("cell_type") == "code" and source.strip():
-            blocks.append(Block(_coloured(source)))
+            waits = "waits" if is_asking or source.startswith("<details") else ""
+            kind = "heading" if source.startswith("#") else "prose"
+            blocks.append((f"{kind} {waits}", _markdown(cell, path)))
+            is_asking = PREDICTION in source
+        elif cell.get("cell_type") == "code" and source:
+            blocks.append(("code", _coloured(source)))
             for output in cell.get("outputs", []):
-                blocks.append(Block(f'<div class="output">{_output(output)}</div>', follows_question))
-                follows_question = False
-    return blocks
+                blocks.append(("output waits" if is_asking else "output", _output(output)))
+                is_asking = False
+    return "\n".join(f'<div class="{classes}">{html}</div>' for classes, html in blocks)
 
 
 def _coloured(source: str, language: str = "python") -> str:
@@ -134,11 +130,9 @@ def _title(shown: list[Document]) -> str:
     return heading[1] if heading else ""
 
 
-def _page(title: str, blocks: list[Block], kind: str, suffix: str, with_solutions: bool) -> str:
-    classes = {True: "block starts-slide", False: "block"}
-    body = "\n".join(f'<div class="{classes[block.starts_slide]}">{block.html}</div>' for block in blocks)
+def _page(title: str, body: str, kind: str, suffix: str, with_solutions: bool) -> str:
     body = re.sub(r'(href="[^":]+)\.ipynb(?=["#])', rf"\1{suffix}", body)
-    if with_solutions or kind == "slides":  # so that they print, or have a slide to themselves
+    if with_solutions or kind == "slides":  # so that they print; on a slide they wait for a key
         body = body.replace("<details>", "<details open>")
     return PAGE.format(
         title=escape(title),

@@ -25,13 +25,15 @@ import numpy as np
 import psutil
 
 from workbook.classroom import cells
-from workbook.display.magics import MAGICS
+from workbook.code import Kernel
+from workbook.engine.cpu.host import HostCode
 from workbook.errors import InputError, WorkbookError
 
 MEMORY_BYTES = 2**31
 WALL_SECONDS_PER_SECOND = 6  # for an answer that waits, and so uses no processor
 POLL_SECONDS = 0.2
 REASON_LENGTH = 400
+LOADED_BY_CHECKS = ["workbook.display.exercise", "workbook.display.reports"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Judge:
     def __init__(self, modules: list[str], seconds: int) -> None:
         # Each answer's process is a copy of one that has imported `modules`, which saves seconds each time.
         self._processes = multiprocessing.get_context("forkserver")
-        self._processes.set_forkserver_preload([__name__, *modules])
+        self._processes.set_forkserver_preload([__name__, *LOADED_BY_CHECKS, *modules])
         with contextlib.chdir(sys.prefix):  # or a submitted random.py in this folder would be imported
             multiprocessing.forkserver.ensure_running()
         self._seconds = seconds
@@ -164,7 +166,9 @@ def _run_past_errors(source: str, namespace: dict[str, Any]) -> list[str]:
     errors = []
     try:
         if magic := cells.COMPILED_CELL.match(source):
-            MAGICS[magic[1]](namespace, magic[2], source[magic.end() :] + "\n")
+            # Not through the magic, which compiles at once: the check will compile what it needs.
+            kind = Kernel if magic["kind"] == "kernel" else HostCode
+            namespace[magic["name"]] = kind(f"\n{source[magic.end() :]}\n", magic["name"])
             return []
         filename, statements = _statements(source)
     except Exception as error:

@@ -9,6 +9,9 @@ from urllib.parse import quote
 
 from workbook.classroom import notebooks
 
+# Without it, a notebook that was saved with live sliders reopens with errors in place of its pictures.
+KEEP_PICTURES = "--FileContentsManager.pre_save_hook=workbook.display.saving.keep_pictures"
+
 
 def copy_to(folder: Path, originals: list[Path], for_student: bool) -> None:
     """A file that is already there is never replaced."""
@@ -32,4 +35,4 @@ def start(folder: Path, first_notebook: str, jupyter_options: list[str]) -> NoRe
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # this environment's kernel, not the user's global one
     os.chdir(folder)
     sys.stdout.flush()
-    os.execv(sys.executable, [*command, *jupyter_options])
+    os.execv(sys.executable, [*command, KEEP_PICTURES, *jupyter_options])
