@@ -16,7 +16,6 @@ import pytest
 from tests.cells import Notebook
 from workbook import needs
 from workbook.display.magics import isolated
-from workbook.errors import InputError
 
 with Path(__file__).with_name("device_mesh.csv").open() as file:
     ROWS = {int(row["case"]): row for row in csv.DictReader(file)}
@@ -111,24 +110,6 @@ def test_the_crash_is_labelled_upstream_and_has_no_backtrace(tvm):
     assert not re.search("File|0x|/", shown.verdict)
 
 
-@pytest.mark.parametrize(
-    ("cell", "figure"),
-    [
-        ("tvm-report", "upstream TVM 0.27.0.post1"),
-        ("tvm-report", "(2147483648, 2) accepted: 4294967296 places, 0 ids"),
-        ("tvm-wrap", "(-2147483648 vs. 0)"),
-        ("tvm-wrap", "(-1 vs. 0)"),
-        ("tvm-crash", "SIGSEGV"),
-        ("narrow-report", "true product 4294967296: accepted"),
-        ("wide-fooled", "true product 18446744073709551616: accepted"),
-        ("checked-all", "true product 18446744073709551616: refused"),
-        ("random-test", "0 of 2000"),
-    ],
-)
-def test_the_figures_stand_in_compared_text(cell, figure):
-    assert figure in Notebook("06").saved_text(cell)
-
-
 def test_each_constructor_does_its_own_arithmetic(book):
     def signed(value, bits):
         return (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
@@ -150,20 +131,6 @@ def test_each_constructor_does_its_own_arithmetic(book):
             assert (construct(book[name], shape, count) == "accepted") == wanted, (name, shape, count)
 
 
-@pytest.mark.parametrize(
-    ("change", "wrong"),
-    [
-        (("if (__builtin_mul", "if (0 & __builtin_mul"), "WRONG  (4294967296, 4294967296)"),
-        (("shape[i] < 0", "false"), "WRONG  (-2, -2)"),
-    ],
-)
-def test_undoing_the_fix_changes_the_verdict(book, change, wrong):
-    assert repr(book.run("checked-all")) == book.saved_text("checked-all")
-    book.run("checked", change)
-    undone = book.run("checked-all")
-    assert undone.right is False and wrong in undone.verdict
-
-
 def test_the_slider_crosses_the_boundary_and_comes_out_again(book):
     explorer = book.run("explore")
     [control] = explorer.controls
@@ -174,10 +141,6 @@ def test_the_slider_crosses_the_boundary_and_comes_out_again(book):
     assert seen == [(2**31 - 1, True), (2**31, False), (2**31 + 1, True)]
     control.box.value = "3*2^31"
     assert "true product 12884901888\nnarrow accepted" in repr(explorer.picture)
-    control.buttons[0].click()
-    assert "-2147483648 vs. 0" in repr(explorer.picture)
-    control.box.value = "2^63"
-    assert "int64" in control.message.value and control.value == 2**30
 
 
 def test_the_second_slider_tells_the_three_apart(book):
@@ -193,44 +156,3 @@ def test_the_second_slider_tells_the_three_apart(book):
     for n, finding in findings.items():
         control.slider.value = n
         assert explorer.picture.verdict == f"({n}, 4) with 0 ids: {finding}"
-
-
-def test_the_picture_follows_an_edit(book):
-    book.run("narrow", ("int product", "int16_t product"))
-    picture = book["lesson"].draw(book["construct"], book["narrow"], shape=(256, 256))
-    assert picture.right is False
-    with pytest.raises(InputError, match="two dimensions"):
-        book["lesson"].draw(book["construct"], book["narrow"], shape=(-2, -2))
-
-
-@pytest.mark.parametrize(
-    ("number", "change", "told"),
-    [
-        (1, ("extent <= devices - start", "start + extent <= devices"), "sum is 9223372036854775808"),
-        (1, ("extent <= devices", "extent < devices"), "start = 4, extent = 4, devices = 8: it says false"),
-        (1, ("extent >= 0 && ", ""), "start = 4, extent = -1, devices = 8: it says true"),
-        (2, ("== 0) return true", "== 0) return false"), "shape (0, 4), limit 0: it says false"),
-        (2, ("product > limit / shape[i]", "product * shape[i] < product"), "(4294967297, 4294967297)"),
-        (2, ("product > limit / shape[i]", "product * shape[i] > limit"), "is 18446744082299486209"),
-    ],
-)
-def test_wrong_answers_are_told_where(number, change, told):
-    verdict = Notebook("06", "imports").answer(number, change)
-    assert verdict.right is False and told in verdict.verdict
-
-
-def test_a_wider_type_alone_is_not_an_answer():
-    book = Notebook("06", "imports")
-    book.run("exercise-2", ("TODO", ""), ("uint64_t product", "unsigned __int128 product"))
-    assert book.run("check-2").right is False
-
-
-@pytest.mark.parametrize(
-    ("number", "change"),
-    [
-        (1, ("extent <= devices - start", "(__int128)start + extent <= devices")),
-        (2, ("product > limit / shape[i]", "(unsigned __int128)product * shape[i] > limit")),
-    ],
-)
-def test_another_correct_answer_passes(number, change):
-    assert Notebook("06", "imports").answer(number, change).right

@@ -1,204 +1,189 @@
 """Lesson 04: a picture of the gates before a launch, and the checks of its exercises."""
 
+import dataclasses
 import functools
 from bisect import bisect_left
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from workbook.code import Kernel
+import workbook as wb
+from workbook.display import drawings, following, judges
 from workbook.display import picture as paint
-from workbook.display.exercise import grade
-from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture
-from workbook.display.size import Size
-from workbook.display.text import Text, origin, show
-from workbook.engine.cpu.host import HostCode
-from workbook.engine.device import run
+from workbook.display.text import origin, with_separators
 from workbook.errors import InputError
-from workbook.launch import Buffer, Launch, cdiv, whole
 
 __all__ = ["MODEL", "check_last_keys", "check_view", "draw", "explore"]
 
-Gates = Callable[..., tuple[int, dict[str, str]]]  # the notebook's gates(n, accessor, capped)
-LaunchCell = Callable[..., Launch]  # the notebook's launch(kernel, n, grid, at, keys, cache)
-
 MODEL = "model of FBGEMM's gates on ROCm"
-SLOTS = {42: 460, 1000: 577}  # the cached keys, and where the hash puts them
-KEYS = [42, 7, 1000, 0, 1, 42, 2, 1000]
-LEFT, SPAN, FIRST_LANE, PITCH = 236, 390, 86, 37
-SIZE = Size(
-    "N",
-    boundaries=[2**31, 2**32 - 1023],
-    reports={"2³¹": 2**31, "2³² − 1,023": 2**32 - 1023, "2³² + 1 (the test of #5882)": 2**32 + 1},
-    largest=2**33,
-    why_largest="the picture ends there",
-)
+SLOTS = {500: 500, 1365: 341}  # key % 1024 gives these cached keys the same slots as FBGEMM's hash does
+KEYS = [500, 7, 1365, 0, 1, 500, 2, 1365]
+REPORTS = {"2³¹": 2**31, "2³² − 1,023": 2**32 - 1023, "2³² + 1 (the test of #5882)": 2**32 + 1}
+SIZE = wb.Size("N", [2**31, 2**32 - 1023], REPORTS, largest=2**33, why_largest="the picture ends there")
+ALT = "A bar for the cap and for each gate, shaded at the sizes where it acts. Below, a sample of results."
 
 
-def explore(gates: Gates, launch: LaunchCell, kernel: Kernel, accessor: HostCode) -> Explorer:
-    """A slider over the number of keys."""
-    return Explorer(Call(gates, launch, kernel, accessor).draw, SIZE, still=(2**32 + 1,))
+def explore(gates: Any, launch: Any, kernel: Any, accessor: Any) -> Any:
+    """A slider over the number of keys. `gates` and `launch` are the notebook's functions."""
+    return wb.explore(functools.partial(draw, gates, launch, kernel, accessor), SIZE, still=2**32 + 1)
 
 
-def draw(
-    gates: Gates, launch: LaunchCell, kernel: Kernel, accessor: HostCode, n: int, capped: bool = True
-) -> Picture:
+def draw(gates: Any, launch: Any, kernel: Any, accessor: Any, n: int, capped: bool = True) -> Picture:
     """The gate that stops a lookup of n keys, or else the results at both ends."""
-    return Call(gates, launch, kernel, accessor, capped).draw(n)
+    if not 1 <= n <= SIZE.largest:
+        raise InputError(f"The picture shows N from 1 to {SIZE.largest:,}.")
+    grid, refusals = gates(n, accessor, capped)
+    states = {"cap": f"cuts to {grid:,} blocks" if grid < wb.cdiv(n, 1024) else "leaves the grid alone"}
+    stop = None
+    for gate, why in refusals.items():
+        states[gate] = "not reached" if stop else "✗ refuses" if why else "✓ passes"
+        if why and not stop:
+            stop = gate
+    if stop:
+        picture = Picture(f"N = {n} is refused by the {stop}", False, MODEL, refusals[stop], alt=ALT)
+        picture.text(12, 262, "The kernel never starts.", bold=True)
+        picture.text(12, 296, with_separators(refusals[stop]).replace("; ", ";\n"), 14, paint.RED, mono=True)
+    else:
+        picture = _draw_results(launch, kernel, n, grid)
+    edges = _edges(gates, accessor, capped, *following.version(gates, getattr(gates, "__globals__", {})))
+    _draw_gates(picture, n, states, edges)
+    return picture
 
 
-@dataclass(frozen=True)
-class Call:
-    """One version of the lookup: the host's gates, and the kernel behind them."""
+@functools.lru_cache(maxsize=16)  # an edit to a cell that `gates` calls gives another version
+def _edges(gates: Any, accessor: Any, capped: bool, *version: Any) -> dict[str, int]:
+    """The first n at which the cap, or each gate, acts. One that never acts is left out."""
 
-    gates: Gates
-    launch: LaunchCell
-    kernel: Kernel
-    accessor: HostCode
-    capped: bool = True
+    def acting(n: int) -> dict[str, bool]:
+        grid, refusals = gates(n, accessor, capped)
+        return {"cap": grid < wb.cdiv(n, 1024)} | {gate: bool(why) for gate, why in refusals.items()}
 
-    def acting(self, n: int) -> dict[str, bool]:
-        """For each gate, whether it shrinks the grid or refuses."""
-        grid, refusals = self.gates(n, self.accessor, self.capped)
-        return {"cap": grid < cdiv(n, 1024)} | {name: bool(why) for name, why in refusals.items()}
+    def first(gate: str) -> int:
+        return bisect_left(range(SIZE.largest), True, lo=1, key=lambda n: acting(n)[gate])
 
-    @functools.cached_property
-    def limits(self) -> dict[str, int]:
-        """The first n at which each gate acts. One that lets the largest size by is left out."""
-        sizes = range(1, SIZE.largest + 1)
+    return {gate: first(gate) for gate, acts in acting(SIZE.largest).items() if acts}
 
-        def first(gate: str) -> int:
-            return sizes[bisect_left(sizes, True, key=lambda n: self.acting(n)[gate])]
 
-        return {gate: first(gate) for gate, acts in self.acting(SIZE.largest).items() if acts}
+def _draw_gates(picture: Picture, n: int, states: dict[str, str], edges: dict[str, int]) -> None:
+    ticks = {0: "N = 1", 2**31: "2³¹", 2**32: "2³²", 2**33: "2³³"}
+    x = drawings.ruler(picture, 206, 0, SIZE.largest, ticks, left=236, right=626).x
+    end, marker, ink = 200, "v", paint.INK
+    for i, (gate, state) in enumerate(states.items()):
+        y, is_cap, stops = 66 + 37 * i, gate == "cap", state.startswith("✗")
+        colour, pale = (paint.AMBER, paint.PALE_AMBER) if is_cap else (paint.RED, paint.PALE_RED)
+        edge = edges.get(gate)
+        picture.text(12, y - 8 if edge else y, "The cap" if is_cap else f"Gate {i}: {gate}", 14, bold=True)
+        picture.box(x(0), y - 12, x(SIZE.largest) - x(0), 24, paint.LIGHT)
+        if edge:
+            picture.text(24, y + 9, f"{'engages' if is_cap else 'refuses'} from {edge:,}", 13, colour)
+            width, hatch = x(SIZE.largest) - x(edge), ".." if is_cap else "//"
+            picture.box(x(edge), y - 12, width, 24, pale, edgecolor=colour, hatch=hatch)
+        picture.text(636, y, state, 13, paint.RED if stops else paint.INK, bold=stops)
+        if stops:
+            end, marker, ink = y, "X", paint.RED
+    picture.line([x(n)] * 2, [44, end], paint.INK, linewidth=3)
+    picture.line([x(n)], [end], ink, marker=marker, ms=18, mec=paint.PAPER)
 
-    def draw(self, n: int) -> Picture:
-        if whole(n, "N", 1) > SIZE.largest:
-            raise InputError(f"The picture ends at N = {SIZE.largest:,}.")
-        grid, refusals = self.gates(n, self.accessor, self.capped)
-        states = {
-            "cap": f"{'cuts to' if grid < cdiv(n, 1024) else 'leaves'} {grid:,} block{'s' * (grid != 1)}"
-        }
-        stop = next((name for name, why in refusals.items() if why), None)
-        for name in refusals:
-            is_behind = "✗ refuses" in states.values()
-            states[name] = "not reached" if is_behind else "✗ refuses" if name == stop else "✓ passes"
-        if stop:
-            picture = Picture(f"N = {n} is refused by the {stop}", False, MODEL, refusals[stop])
-            picture.text(12, 248, "The kernel never starts.", bold=True)
-            picture.text(12, 286, refusals[stop].replace("; ", ";\n"), 14, paint.RED, mono=True)
-        else:
-            picture = self._draw_results(n, grid)
-        self._draw_lanes(picture, n, states)
+
+def _both_ends(launch: Any, kernel: Any, n: int, grid: int) -> Any:
+    at = np.unique(np.clip([0, 1, 2, 3, n - 4, n - 3, n - 2, n - 1], 0, n - 1))
+    cache = np.full(1024, -1)
+    cache[list(SLOTS.values())] = list(SLOTS)
+    return launch(kernel, n, grid, at, KEYS[: len(at)], cache)
+
+
+def _chosen_blocks_suffice(launch: Any, kernel: Any) -> bool:
+    """Whether, at a size small enough to run whole, the launch cell picks the blocks that do the work."""
+    small = _both_ends(launch, kernel, 50_000, 23)
+    chosen, everything = wb.run(small, "cpu"), wb.run(dataclasses.replace(small, blocks=None), "cpu")
+    return np.array_equal(chosen.outputs[-1], everything.outputs[-1])
+
+
+def _draw_results(launch: Any, kernel: Any, n: int, grid: int) -> Picture:
+    job = _both_ends(launch, kernel, n, grid)
+    try:
+        run = wb.run(job)
+    except wb.Crash as crash:
+        if crash.reason.startswith("Interrupted"):
+            raise
+        picture = Picture(f"N = {n} passes the gates, and the kernel crashes", False, MODEL, alt=ALT)
+        picture.text(12, 270, crash.reason, 14, paint.RED)
         return picture
-
-    def _draw_results(self, n: int, grid: int) -> Picture:
-        job = self._at_both_ends(n, grid)
-        result = run(job)
-        at, keys, got = job.buffers[0].watch, result.outputs[0].tolist(), result.outputs[-1].tolist()
-        wrong = [found != SLOTS.get(key, -1) for key, found in zip(keys, got, strict=True)]
-        right: bool | None = not any(wrong)
-        finding = "runs, and both ends are right"
-        if not right and not result.whole_grid and not self._chosen_blocks_suffice():
-            right, finding = None, "is not judged: run the whole grid"
-        elif not right:
-            finding = f"runs, but position {at[wrong.index(True)]} is wrong"
-        picture = Picture(f"N = {n} {finding}", right, origin(MODEL, result))
-        for y, label in ((248, "position"), (272, "key"), (301, "result")):
-            picture.text(12, y, label, 14, bold=True)
-        for i, (position, key, found) in enumerate(zip(at, keys, got, strict=True)):
-            x = 130 + 88 * i + 20 * (i >= 4 and n > 8)
-            ink, paper = paint.BANNERS[None if right is None else not wrong[i]]
-            word = "miss" if found == -1 else f"slot {found}" if found >= 0 else "unwritten"
-            picture.text(
-                x, 248, f"N − {n - position}" if i >= 4 and n > 8 else str(position), 14, align="center"
-            )
-            picture.text(x, 272, str(key), 14, align="center")
-            picture.box(x - 42, 286, 84, 30, paper)
-            picture.text(x, 301, "✗ " * (wrong[i] and right is False) + word, 13, ink, "center")
-        picture.text(448, 301, "…" * (n > 8), 14, align="center")
-        return picture
-
-    def _at_both_ends(self, n: int, grid: int) -> Launch:
-        at = np.unique(np.clip([0, 1, 2, 3, n - 4, n - 3, n - 2, n - 1], 0, n - 1))
-        cache = np.full(1024, -1)
-        cache[list(SLOTS.values())] = list(SLOTS)
-        return self.launch(self.kernel, n, grid, at, KEYS[: len(at)], cache)
-
-    def _chosen_blocks_suffice(self) -> bool:
-        """Whether, at a size small enough to run whole, the launch cell picks the blocks that do the work."""
-        small = self._at_both_ends(50_000, 23)
-        chosen, everything = run(small, "cpu"), run(replace(small, blocks=None), "cpu")
-        return np.array_equal(chosen.outputs[-1], everything.outputs[-1])
-
-    def _draw_lanes(self, picture: Picture, n: int, states: dict[str, str]) -> None:
-        """A lane for each gate, across all sizes. N drops through them until one refuses."""
-
-        def x(size: int) -> float:
-            return LEFT + SPAN * size / SIZE.largest
-
-        for size, label in ((0, "N = 1"), (2**31, "2³¹"), (2**32, "2³²"), (2**33, "2³³")):
-            picture.text(x(size), 51, label, 14, align="center")
-        end, marker, ink = FIRST_LANE + PITCH * len(states) - 8, "v", paint.INK
-        for i, (gate, state) in enumerate(states.items()):
-            y, limit = FIRST_LANE + PITCH * i, self.limits.get(gate)
-            verb, colour, pale, hatch = (
-                ("engages", paint.AMBER, paint.PALE_AMBER, "..")
-                if gate == "cap"
-                else ("refuses", paint.RED, paint.PALE_RED, "//")
-            )
-            picture.text(12, y - 8, f"{i + 1}. {gate}", 14, bold=True)
-            note = f"{verb} from {limit:,}" if limit else f"never {verb} here"
-            picture.text(30, y + 9, note, 13, colour if limit else paint.GREY)
-            picture.box(LEFT, y - 12, SPAN, 24, paint.LIGHT)
-            if limit:
-                picture.box(x(limit), y - 12, LEFT + SPAN - x(limit), 24, pale, edgecolor=colour, hatch=hatch)
-            stops = state.startswith("✗")
-            picture.text(LEFT + SPAN + 14, y, state, 13.33, paint.RED if stops else paint.INK, bold=stops)
-            if stops:
-                end, marker, ink = y, "X", paint.RED
-        picture.line([x(n)] * 2, [63, end], paint.INK, linewidth=3)
-        picture.line([x(n)], [end], ink, marker=marker, ms=20 if marker == "X" else 14, mec=paint.PAPER)
-
-
-def check_last_keys(answer: Kernel) -> Text:
-    """The whole grid is one block, so any way of indexing is judged fairly."""
-
-    def fault_in(n: int) -> str | None:
-        last = n - 1 - np.arange(min(n, 32))
-        # Each key is its own position. Those that a wrapped position would reach are filled in too.
-        keys = Buffer("int64", n, "arange", watch=np.union1d(last, last % 2**32))
-        _, got = run(Launch(answer, 1, 32, [keys, n, Buffer("int64", 32, fill=-9)])).outputs
-        for j, wanted in enumerate([*last, *[-9] * (32 - len(last))]):
-            if got[j] != wanted:
-                found = "was never written" if got[j] == -9 else f"holds {got[j]}"
-                should = "be left alone" if j >= n else f"hold {wanted}"
-                return f"out[{j}] {found}, but should {should}."
-        return None
-
-    sizes = (1000, 5, 2**31 - 1, 2**31, 2**31 + 1, 2**32 - 1, 2**32, 2**32 + 1, 2**33 + 7)
-    return grade(answer, [(f"count = {n}", n) for n in sizes], fault_in)
-
-
-def check_view(answer: HostCode) -> Text:
-    if not isinstance(answer, HostCode):
-        return show(f"This check takes the name of a %%cpp cell, not {answer!r:.60}.", right=False)
-
-    def fault_in(view: tuple[int, int]) -> str | None:
-        size, stride = view
-        needs = {"size": size, "stride": stride, "last offset": (size - 1) * stride}
-        too_large = [f"its {name}, {value}," for name, value in needs.items() if value >= 2**31]
-        try:
-            answer["admit"](size, stride)
-        except RuntimeError:
-            return None if too_large else f"refused, but all fits: the last offset is {needs['last offset']}."
-        return f"admitted, but {too_large[0]} does not fit an int32_t." if too_large else None
-
-    top = 2**31 - 1
-    views = [(5, 1), (top, 1), (top + 1, 1), (top, 0), (top + 1, 0), (2, top), (2, top + 1), (1, top + 1)]
-    views += [(3, 2**30 - 1), (3, 2**30), (65537, 65536), (top, top), (1, 0), (2**32 + 1, 2**32)]
-    return grade(
-        answer, [(f"size {size}, stride {stride}", (size, stride)) for size, stride in views], fault_in
+    at, found = job.buffers[0].watch, run.outputs[-1].tolist()
+    wrong = [slot != SLOTS.get(key, -1) for key, slot in zip(KEYS, found, strict=False)]
+    right: bool | None = not any(wrong)
+    finding = (
+        "runs, and both ends are right" if right else f"runs, but position {at[np.argmax(wrong)]} is wrong"
     )
+    if not right and not run.whole_grid and not _chosen_blocks_suffice(launch, kernel):
+        right, finding = None, "is not judged: run the whole grid"
+    picture = Picture(
+        f"N = {n} {finding}", right, origin(f"a sample of {len(at)} results", MODEL, run), alt=ALT
+    )
+    for y, label in ((255, "position"), (277, "key"), (305, "result")):
+        picture.text(12, y, label, 14, bold=True)
+    for i, (position, key, slot) in enumerate(zip(at, KEYS, found, strict=False)):
+        is_far_end = i >= 4 and n > 8
+        x = 130 + 88 * i + (20 if is_far_end else 0)
+        ink, paper = paint.BANNERS[None if right is None else not wrong[i]]
+        word = "miss" if slot == -1 else f"slot {slot}" if slot >= 0 else "unwritten"
+        picture.text(x, 255, f"N − {n - position}" if is_far_end else str(position), 14, align="center")
+        picture.text(x, 277, str(key), 14, align="center")
+        picture.box(x - 42, 290, 84, 30, paper)
+        picture.text(x, 305, f"✗ {word}" if wrong[i] and right is False else word, 13, ink, "center")
+    return picture
+
+
+def _last_keys_fault(answer: Any, count: int, seed: int = 0) -> str | None:
+    """Without a seed each key equals its position, which makes a wrong position easy to read."""
+    last = count - 1 - np.arange(min(count, 32))
+    watch = np.union1d(last, last % 2**32)  # and the keys that a wrapped position would reach
+    keys = np.random.default_rng(seed).integers(2**62, size=len(watch)) if seed else watch
+    job = wb.Launch(
+        answer, 1, 32, [wb.Buffer("int64", count, keys, watch), count, wb.Buffer("int64", 32, -9)]
+    )
+    wanted = [*keys[np.searchsorted(watch, last)], *[-9] * (32 - len(last))]
+    for j, got in enumerate(wb.run(job).outputs[-1]):
+        if got != wanted[j]:
+            found = "was never written" if got == -9 else f"holds {got}"
+            return f"out[{j}] {found}, but should {'be left alone' if j >= count else f'hold {wanted[j]}'}."
+    return judges.overflow_in(job) if seed else None
+
+
+def _view_fault(answer: Any, size: int, stride: int) -> str | None:
+    needs = {"size": size, "stride": stride, "last offset": (size - 1) * stride}
+    too_large = [f"its {name}, {value}," for name, value in needs.items() if value >= 2**31]
+    try:
+        judges.trapping(answer, "admit")(size, stride)
+    except RuntimeError:
+        return None if too_large else f"refused, but all fits: the last offset is {needs['last offset']}."
+    return f"admitted, but {too_large[0]} does not fit an int32_t." if too_large else None
+
+
+def _view_at_the_edge(rng: np.random.Generator) -> tuple[int, int]:
+    stride = int(rng.integers(1, 2 ** rng.integers(1, 32)))
+    return TOP // stride + int(rng.integers(1, 3)), stride
+
+
+TOP, SEED = 2**31 - 1, range(1, 10**6)
+COUNTS: list[Any] = [1000, 5, TOP, 2**31, 2**31 + 1, 2**32 - 1, 2**32, 2**32 + 1]
+COUNTS += [(range(1, 32), SEED), (range(32, 2**31), SEED), (range(2**32, 2**34), SEED)]
+VIEWS = [(5, 1), (TOP, 1), (TOP + 1, 1), (TOP, 0), (TOP + 1, 0), (2, TOP), (2, TOP + 1), (1, TOP + 1), (1, 0)]
+VIEWS += [
+    (3, 2**30 - 1),
+    (3, 2**30),
+    (65537, 65536),
+    (TOP, TOP),
+    (2**32 + 1, 2**32),
+    (2**32 + 2, 1),
+    (2, 2**32),
+]
+
+check_last_keys = wb.exercise(cases=COUNTS, judge=_last_keys_fault, starter="65c738")
+check_view = wb.exercise(
+    cases={"size {}, stride {}".format(*x): x for x in VIEWS}, judge=_view_fault, starter="f4e15f"
+)
+check_view += wb.exercise(
+    cases=[_view_at_the_edge] * 30 + [(range(1, 2**63), range(2**63))], judge=_view_fault
+)

@@ -3,19 +3,14 @@
 import functools
 import math
 import textwrap
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
+import workbook as wb
+from workbook.display import drawings
 from workbook.display import picture as paint
-from workbook.display.exercise import grade
-from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture, Tile
-from workbook.display.size import Size
-from workbook.display.text import Text, show
-from workbook.engine.cpu.host import HostCode
-from workbook.errors import Crash
 
 __all__ = [
     "MODEL",
@@ -40,145 +35,112 @@ TILES = [
     Tile("dies", paint.RED, "x"),
     Tile("not tried", paint.LIGHT),
 ]
-BITS = [Tile("0", paint.LIGHT), Tile("1", paint.BLUE), Tile("1, too high", paint.RED)]
 SIDES = [2**power for power in (*range(0, 31, 2), 31, 33, 35)]  # where the map is sampled
 DEATHS_LIMIT = 3  # in one map, since each costs a new process
-LENGTH = Size(
-    "n",
-    boundaries=[2**31],
-    reports={"2³¹ (#158824)": 2**31, "2³¹ + 5 (#158582)": 2**31 + 5},
-    largest=2**63 - 1,
-    why_largest="PyTorch's own sizes end there",
-)
-ROWS = Size("rows", [2**31], largest=2**36, why_largest="the map ends there")
-COLS = Size("cols", [2**31], largest=2**36, why_largest="the map ends there", start=2)
+REPORTS = {"2³¹ (#158824)": 2**31, "2³¹ + 5 (#158582)": 2**31 + 5}
+LENGTH = wb.Size("n", [2**31], REPORTS, largest=2**63 - 1, why_largest="PyTorch's own sizes end there")
+ROWS = wb.Size("rows", [2**31], largest=2**36, why_largest="the map ends there")
+COLS = wb.Size("cols", [2**31], largest=2**36, why_largest="the map ends there", start=2)
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """How a call ended. A refusal is neither right nor wrong."""
 
-    words: str
+    ending: str
     right: bool | None
     message: str = ""
 
 
-def attempt(model: HostCode, shape: Shape) -> Outcome:
+def attempt(model: Any, shape: Shape) -> Outcome:
+    hand_over = getattr(model, "wrap", None) or model.hand_over  # the first release called it wrap
     try:
-        model.wrap(shape, len(shape))
+        hand_over(shape, len(shape))
     except RuntimeError as refusal:
         return Outcome("raises a RuntimeError", None, str(refusal))
-    except Crash as crash:
+    except wb.Crash as crash:
         if not crash.signal:
             raise
         return Outcome(f"dies of {crash.signal}", False, crash.output.strip())
     return Outcome("passes", True)
 
 
-def outcomes(model: HostCode, *shapes: Shape) -> Text:
+def outcomes(model: Any, *shapes: Shape) -> Any:
     """What becomes of each shape."""
     width = max(len(str(shape)) for shape in shapes)
-    return show("\n".join(f"{shape!s:{width}}  {attempt(model, shape).words}" for shape in shapes), MODEL)
+    return wb.show("\n".join(f"{shape!s:{width}}  {attempt(model, shape).ending}" for shape in shapes), MODEL)
 
 
-def explore(model: HostCode) -> Explorer:
+def explore(model: Any) -> Any:
     """A slider over the length of a tensor with one dimension."""
-    return Explorer(functools.partial(draw, model), LENGTH, still=(2**31,))
+    return wb.explore(functools.partial(draw, model), LENGTH)
 
 
-def draw(model: HostCode, n: int) -> Picture:
-    """The bits of n, and how far the call got."""
-    outcome = attempt(model, (n,))
-    picture = Picture(f"n = {n} {outcome.words}", outcome.right, MODEL, outcome.message)
-    _draw_bits(picture, n)
-    _draw_call(picture, outcome)
-    message = textwrap.fill(outcome.message, 60, max_lines=2)
-    picture.text(26, 304, message or "No message.", 13.33, paint.INK if message else paint.GREY, mono=True)
+def draw(model: Any, n: int) -> Picture:
+    ending, right, message = attempt(model, (n,))
+    alt = "The bits of n, and how far the call gets from Python through PyTorch to Apple's runtime."
+    picture = Picture(f"n = {n} {ending}", right, MODEL, message, alt=alt)
+    picture.text(26, 56, "The 64 bits of n, with each 1 in blue", bold=True)
+    x = drawings.bits(picture, 72, n, 64, left=26, right=794)
+    for high, low, words in ((63, 31, "a 1 here is past INT_MAX"), (30, 0, "the 31 bits of a positive int")):
+        picture.line([x(high) - 4] * 2 + [x(low) + 3] * 2, [98, 104, 104, 98], linewidth=1)
+        picture.text((x(high) + x(low)) / 2, 117, words, size=14, align="center")
+
+    notes = {
+        True: ("✓ carries on", "hands the size over", "makes the array", "a result comes back"),
+        None: ("can catch it", "raises an error", "is never asked", "an exception comes back"),
+        False: ("✗ dies with it", "hands the size over", "✗ aborts", "✗ nothing comes back"),
+    }[right]
+    ink, paper = (paint.AMBER, paint.PALE_AMBER) if right is None else paint.BANNERS[right]
+    last = 1 if right is None else 2  # the layer where the call ended
+    for i, layer in enumerate(("Your Python", "PyTorch", "Apple's runtime")):
+        left, colour = 26 + 284 * i, paint.INK if i <= last else paint.GREY
+        picture.box(left, 152, 200, 68, paper if i in (0, last) else paint.PAPER, edgecolor=colour)
+        picture.text(left + 100, 174, layer, 16, colour, "center", bold=True)
+        picture.text(left + 100, 199, notes[i], 15, colour, "center")
+        if 0 < i <= last:
+            picture.line([left - 78, left - 12], [186, 186], paint.INK, marker=">", ms=9, markevery=[1])
+    if right is not False:
+        xs = [126 + 284 * last] * 2 + [126] * 2
+        picture.line(xs, [220, 244, 244, 228], ink, marker="^", ms=9, markevery=[3])
+    picture.text(126 + 142 * last, 258, notes[3], colour=ink, align="center")
+    picture.text(26, 300, textwrap.fill(message, 60, max_lines=2), 13.33, mono=True)
     return picture
 
 
-def _draw_bits(picture: Picture, n: int) -> None:
-    left, top, cell = 26, 72, 12
-    picture.text(left, 56, "The 64 bits of n", bold=True)
-    bits = [int(bit) for bit in f"{n:064b}"]
-    picture.cells(left, top, [[bit * (2 if i < 33 else 1) for i, bit in enumerate(bits)]], BITS, cell, 24)
-    for i, bit in enumerate(bits):
-        picture.text(left + cell * i + 0.5, top + 12, str(bit), 13, paint.PAPER if bit else paint.GREY)
-    for first, end, words in ((0, 33, "a 1 here is past INT_MAX"), (33, 64, "the 31 bits of a positive int")):
-        start, stop = left + cell * first + 1, left + cell * end - 2
-        picture.line([start, start, stop, stop], [top + 28, top + 34, top + 34, top + 28], linewidth=1)
-        picture.text((start + stop) / 2, top + 47, words, size=14, align="center")
-
-
-def _draw_call(picture: Picture, outcome: Outcome) -> None:
-    top, width, step = 152, 200, 284
-    notes = {
-        True: ("✓ carries on", "hands the size over", "makes the array"),
-        None: ("can catch it", "raises an error", "is never asked"),
-        False: ("✗ dies with it", "hands the size over", "✗ aborts"),
-    }[outcome.right]
-    ink, paper = (paint.AMBER, paint.PALE_AMBER) if outcome.right is None else paint.BANNERS[outcome.right]
-    last = 1 if outcome.right is None else 2  # the layer where the call ended
-    for i, (name, note) in enumerate(zip(("Your Python", "PyTorch", "Apple's runtime"), notes, strict=True)):
-        x, colour = 26 + step * i, paint.INK if i <= last else paint.GREY
-        picture.box(x, top, width, 68, paper if i in (0, last) else paint.PAPER, edgecolor=colour)
-        picture.text(x + width / 2, top + 22, name, 16, colour, "center", bold=True)
-        picture.text(x + width / 2, top + 47, note, 15, colour, "center")
-        if 0 < i <= last:
-            picture.line([x - 78, x - 12], [top + 34] * 2, paint.INK, marker=">", ms=9, markevery=[1])
-    start, end, y = 126 + step * last, 126, top + 92
-    if outcome.right is False:
-        picture.line([start, start, start - 60], [top + 68, y, y], ink, marker="X", ms=14, markevery=[2])
-        picture.text(start - 78, y, "nothing comes back", colour=ink, align="right")
-    else:
-        picture.line(
-            [start, start, end, end], [top + 68, y, y, top + 76], ink, marker="^", ms=9, markevery=[3]
-        )
-        words = "a result" if outcome.right else "an exception"
-        picture.text((start + end) / 2, y + 14, f"{words} comes back", colour=ink, align="center")
-
-
-def explore_shapes(model: HostCode) -> Explorer:
+def explore_shapes(model: Any) -> Any:
     """Two sliders, over the rows and columns of a matrix."""
-    return Explorer(functools.partial(draw_shapes, model), ROWS, COLS, still=(65536, 65536))
+    return wb.explore(functools.partial(draw_shapes, model), ROWS, COLS, still=(65536, 65536))
 
 
-def draw_shapes(model: HostCode, rows: int, cols: int) -> Picture:
-    """One shape, on a map of what becomes of the others."""
+def draw_shapes(model: Any, rows: int, cols: int) -> Picture:
     kinds, outcome = _survey(model).copy(), attempt(model, (rows, cols))
     row, col = np.searchsorted(SIDES, [rows, cols], side="right") - 1
     kinds[row, col] = _kind(outcome, rows * cols)  # the marked tile shows this very shape
-    picture = Picture(f"{(rows, cols)} {outcome.words}", outcome.right, MODEL, height=310)
+    alt = "A map of sampled shapes, rows against columns, marked by whether each passes, raises or dies."
+    picture = Picture(f"{(rows, cols)} {outcome.ending}", outcome.right, MODEL, height=310, alt=alt)
     left, top, width, height = 70, 68, 20, 12
     picture.cells(left, top, kinds, TILES, width, height)
     for side, label in ((1, "1"), (2**16, "2¹⁶"), (2**31, "2³¹")):
-        i = SIDES.index(side)
-        picture.text(left + width * (i + 0.5), top - 12, label, size=14, align="center")
-        picture.text(left - 8, top + height * (i + 0.5), label, size=14, align="right")
+        picture.text(left + width * (SIDES.index(side) + 0.5), top - 12, label, size=14, align="center")
+        picture.text(left - 8, top + height * (SIDES.index(side) + 0.5), label, size=14, align="right")
     picture.text(left + 50, top - 12, "cols →", size=14, bold=True)
     picture.text(left - 8, top + 52, "rows\n↓", size=14, align="right", bold=True)
-    for colour, thickness in ((paint.PAPER, 6), (paint.INK, 2.5)):
-        picture.box(
-            left + width * col, top + height * row, width, height, edgecolor=colour, linewidth=thickness
-        )
+    for colour, line in ((paint.PAPER, 6), (paint.INK, 2.5)):
+        picture.box(left + width * col, top + height * row, width, height, edgecolor=colour, linewidth=line)
     picture.text(480, 60, "□ This shape", bold=True)
-    for i, (name, count) in enumerate({"rows": rows, "cols": cols, "elements": rows * cols}.items()):
-        picture.text(480, 88 + 24 * i, name, size=14)
-        picture.text(
-            560, 88 + 24 * i, f"{'>' if count > INT_MAX else '≤'} INT_MAX", size=14, bold=count > INT_MAX
-        )
-        picture.text(806, 88 + 24 * i, f"{count:,}" if count < 10**13 else f"{count:.3g}", 14, align="right")
+    for y, name, count in ((88, "rows", rows), (112, "cols", cols), (136, "elements", rows * cols)):
+        picture.text(480, y, name, size=14)
+        picture.text(560, y, "> INT_MAX" if count > INT_MAX else "≤ INT_MAX", size=14, bold=count > INT_MAX)
+        picture.text(806, y, f"{count:,}" if count < 10**13 else f"{count:.3g}", 14, align="right")
     picture.legend(480, 178, [TILES[kind] for kind in np.unique(kinds)], down=24)
     return picture
 
 
-@functools.lru_cache(maxsize=8)
-def _survey(model: HostCode) -> np.ndarray:
-    """The map does not move with the sliders, so each version of a model is asked for it once."""
+@functools.lru_cache(maxsize=8)  # the map does not move with the sliders
+def _survey(model: Any) -> np.ndarray:
     kinds = np.full((len(SIDES), len(SIDES)), NOT_TRIED)
     for row, col in sorted(np.ndindex(kinds.shape), key=max):  # the likeliest deaths come last
-        shape = SIDES[row], SIDES[col]
-        kinds[row, col] = _kind(attempt(model, shape), math.prod(shape))
+        kinds[row, col] = _kind(attempt(model, (SIDES[row], SIDES[col])), SIDES[row] * SIDES[col])
         if (kinds == DIES).sum() == DEATHS_LIMIT:
             break
     return kinds
@@ -188,36 +150,41 @@ def _kind(outcome: Outcome, elements: int) -> int:
     return {True: PASSES_LARGE if elements > INT_MAX else PASSES, None: RAISES, False: DIES}[outcome.right]
 
 
-def _fault(guard: Callable[[], None], fits: bool, why: str) -> str | None:
-    try:
-        guard()
-    except RuntimeError:
-        return f"it is refused, but {why}." if fits else None
-    except AttributeError as renamed:
-        return str(renamed)
-    return None if fits else f"it is let through, but {why}."
+def _dims_fit(shape: Shape, dims: int) -> bool | str:
+    too_long = [d for d in range(dims) if shape[d] > INT_MAX]
+    return f"dimension {too_long[0]} is past INT_MAX" if too_long else True
 
 
-def check_dims(answer: HostCode) -> Text:
-    def fault(shape: Shape) -> str | None:
-        too_long = [d for d, length in enumerate(shape) if length > INT_MAX]
-        why = f"dimension {too_long[0]} is past INT_MAX" if too_long else "every dimension fits"
-        return _fault(lambda: answer.check(shape, len(shape)), not too_long, why)
-
-    shapes: list[Shape] = [(5,), (), (0, 3), (INT_MAX,), (2**31,), (2**32 + 5,), (2**63 - 1,)]
-    shapes += [(2, 2**31), (3, 2**32, 1), (2**31, 0), (65536, 65536), (INT_MAX, 2, INT_MAX)]
-    return grade(answer, [(f"shape {shape}", shape) for shape in shapes], fault)
+def _bytes_fit(shape: Shape, dims: int, item_bytes: int) -> bool | str:
+    total = math.prod(shape) * item_bytes
+    return total <= 2**32 or f"it takes {total} bytes"
 
 
-def check_bytes(answer: HostCode) -> Text:
-    def fault(case: tuple[Shape, int]) -> str | None:
-        shape, item_bytes = case
-        total = math.prod(shape) * item_bytes
-        why = f"it takes {total} bytes"
-        return _fault(lambda: answer.check(shape, len(shape), item_bytes), total <= 2**32, why)
+def _one_long_dimension(rng: np.random.Generator) -> tuple[Shape, int]:
+    shape = rng.integers(10, size=rng.integers(1, rng.choice([7, 65]))).tolist()
+    shape[rng.integers(len(shape))] = int(rng.integers(2 ** rng.choice([31, 32, 62])))
+    return tuple(shape), len(shape)
 
-    cases: list[tuple[Shape, int]] = [((5, 3), 4), ((), 8), ((INT_MAX,), 1), ((INT_MAX,), 4), ((2**30,), 4)]
-    cases += [((2**30 + 1,), 4), ((65536, 65536), 1), ((641, 6700417), 1), ((2**30, 2**30, 2), 8)]
-    cases += [((2**30, 2**30, 2**30), 1), ((2**29, INT_MAX), 16), ((0, 5), 4), ((2**30, 2**30, 0), 4)]
-    cases += [((2**30,) * 5, 1)]  # past 128 bits too
-    return grade(answer, [(f"shape {case[0]} with {case[1]}-byte elements", case) for case in cases], fault)
+
+def _near_the_byte_limit(rng: np.random.Generator) -> tuple[Shape, int, int]:
+    """It just fits, or just fails to. Some then gain dimensions that overflow a product, or make it 0."""
+    shape, item_bytes = rng.integers(3, 30, size=rng.integers(1, 6)).tolist(), 2 ** int(rng.integers(5))
+    shape.append(2**32 // (math.prod(shape) * item_bytes) + int(rng.integers(2)))
+    shape += [[], [], [2**16] * 4, [2**16] * 4 + [0]][rng.integers(4)]
+    return tuple(rng.permutation(shape).tolist()), len(shape), item_bytes
+
+
+SHAPES: list[Shape] = [(5,), (), (0, 3), (INT_MAX,), (2**31,), (2**32 + 5,), (2**63 - 1,), (2**31, 0)]
+SHAPES += [(65536, 65536), (INT_MAX, 2, INT_MAX), *((2,) * d + (2**31,) for d in range(1, 8))]
+ARRAYS: list[tuple[Shape, int]] = [((5, 3), 4), ((), 8), ((INT_MAX,), 1), ((INT_MAX,), 4), ((2**30,), 4)]
+ARRAYS += [((2**30 + 1,), 4), ((65536, 65536), 1), ((641, 6700417), 1), ((2**30, 2**30, 2), 8)]
+ARRAYS += [((2**29, INT_MAX), 16), ((0, 5), 4), ((2**30, 2**30, 0), 4), ((2**30,) * 5, 1)]
+
+_guard = functools.partial(wb.exercise, function="check", guard=True)
+check_dims = _guard(_dims_fit, {f"shape {shape}": (shape, len(shape)) for shape in SHAPES}, starter="c83709")
+check_dims += _guard(_dims_fit, [_one_long_dimension] * 40)
+check_bytes = _guard(
+    _bytes_fit,
+    {f"shape {shape} with {size}-byte elements": (shape, len(shape), size) for shape, size in ARRAYS},
+    starter="c423a9",
+) + _guard(_bytes_fit, [_near_the_byte_limit] * 40)

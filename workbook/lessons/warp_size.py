@@ -1,28 +1,17 @@
-"""Lesson 05: pictures of a cache's memory, and the checks of its exercises."""
+"""Lesson 05: pictures of a warp's lanes and of a cache's memory, and the checks of its exercises."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from workbook.code import Kernel
+import workbook as wb
+from workbook.display import drawings, judges
 from workbook.display import picture as paint
-from workbook.display.exercise import grade
-from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture, Tile
-from workbook.display.size import Size
-from workbook.display.text import Text, origin
-from workbook.engine.cpu.host import HostCode
-from workbook.engine.device import run
-from workbook.errors import InputError, WorkbookError
-from workbook.launch import Buffer, Launch
+from workbook.display.text import origin
 
-__all__ = ["check_guard", "check_lookup", "draw", "explore"]
-
-# The notebook's cells: one fills a cache, and the other marks its entries.
-Populate = Callable[..., Any]
-Examine = Callable[[Any], dict[str, np.ndarray]]
+__all__ = ["check_guard", "check_lookup", "draw", "draw_lanes", "explore", "explore_lanes"]
 
 UNCHANGED, WRITTEN, PARTLY, WRONG, STRAY = range(5)
 TILES = [
@@ -32,7 +21,13 @@ TILES = [
     Tile("some wrong", paint.PALE_RED, "/", paint.RED),
     Tile("stray writes", paint.RED, "x"),
 ]
-SIZE = Size(
+LANE_TILES = [
+    Tile("untouched", paint.LIGHT),
+    Tile("its own set", paint.BLUE),
+    Tile("outside it", paint.RED, "x"),
+]
+LANES = wb.Size("lanes", [33, 49], {"32 (NVIDIA)": 32, "64 (AMD MI300)": 64}, largest=64)
+SIZE = wb.Size(
     "C",
     boundaries=[2],  # from here on, a set has a neighbour
     reports={"4 (a small case)": 4, "1,024 (#5881)": 1024},
@@ -41,18 +36,62 @@ SIZE = Size(
 )
 LEFT, RIGHT = 88, 464  # where a tensor and its guard begin
 BOX, GAP = 40, 24  # the height of one set, and the room for "…"
+SHOWN = 8  # boxes for each; a longer one shows both of its ends
 NO_GUARD = (
     "No guard: stray rows land on the times\nand on their guard. A zero written on\na zero leaves no trace."
 )
-SHOWN = 8  # boxes for each; a longer one shows both of its ends
 
 
-def explore(populate: Populate, examine: Examine, **options: Any) -> Explorer:
-    """A slider over the number of sets. `options` go to `populate`."""
-    return Explorer(functools.partial(draw, populate, examine, **options), SIZE, still=(1024,))
+def explore_lanes(visit_set: Any, ways: int) -> Any:
+    """A slider over the number of lanes in a warp."""
+    return wb.explore(functools.partial(draw_lanes, visit_set, ways), LANES, still=64)
 
 
-def draw(populate: Populate, examine: Examine, sets: int, **options: Any) -> Picture:
+def draw_lanes(visit_set: Any, ways: int, lanes: int) -> Picture:
+    """Where the lanes of two warps land, in a cache of two sets with some spare memory behind it."""
+    runs = [visit_set(number, ways, lanes) for number in (0, 1)]
+    touched = np.array([run.outputs[0] != -1 for run in runs])
+    is_own = np.arange(touched.shape[1]) // ways == np.array([[0], [1]])
+    outside, missed = (touched & ~is_own).sum(axis=1), (is_own & ~touched).sum(axis=1)
+    finding = "each warp covers its own set exactly"
+    if outside.any():
+        finding = f"a warp has {outside.max()} of its lanes outside its set"
+    elif missed.any():
+        finding = f"a warp misses {missed.max()} of its slots"
+    where = origin(f"model of {lanes}-lane warps", *runs)
+    alt = "Two sets side by side in memory, and above them the positions that each set's warp touches."
+    picture = Picture(
+        f"{lanes} lanes on {ways} ways: {finding}", not (outside + missed).any(), where, alt=alt
+    )
+
+    count = touched.shape[1]
+    cell = max(2, 768 // count // 2 * 2)
+    ticks = {position: str(position) for position in (0, ways, 2 * ways, count)}
+    memory = drawings.ruler(picture, 272, 0, count, ticks, left=26, right=26 + cell * count)
+    memory.span(0, ways, paint.PALE_BLUE, "set 0")
+    memory.span(ways, 2 * ways, paint.PALE_AMBER, "set 1")
+    memory.span(2 * ways, count, paint.LIGHT, "past the end of the cache")
+    for number, run in enumerate(runs):
+        y = 84 + 90 * number
+        picture.text(26, y - 16, f"The lanes of set {number}'s warp", bold=True)
+        picture.cells(26, y, [touched[number] * np.where(is_own[number], 1, 2)], LANE_TILES, cell, 36)
+        for position, lane in enumerate(run.outputs[0]):
+            if lane >= 0 and (cell >= 24 or lane % 8 == 0):
+                picture.text(memory.x(position + 0.5), y + 47, str(lane), 14, align="center")
+        dividers = [memory.x(position) for position in range(count)]
+        picture.line(dividers, [y + 18] * count, paint.PAPER, linestyle="", marker="|", ms=36)
+    for edge in (ways, 2 * ways):
+        picture.line([memory.x(edge)] * 2, [76, 249], paint.INK, linewidth=1, linestyle=(0, (2, 6)))
+    picture.legend(26, 318, LANE_TILES, across=130)
+    return picture
+
+
+def explore(populate: Any, examine: Any, **options: Any) -> Any:
+    """A slider over the number of sets. `options` go to the notebook's `populate`."""
+    return wb.explore(functools.partial(draw, populate, examine, **options), SIZE, still=1024)
+
+
+def draw(populate: Any, examine: Any, sets: int, **options: Any) -> Picture:
     """The three tensors and their guard zones after a run, with one box for each set as allocated."""
     cache = populate(sets, **options)
     seen = examine(cache)
@@ -66,7 +105,8 @@ def draw(populate: Populate, examine: Examine, sets: int, **options: Any) -> Pic
     overruns = any(stray.any() for *_, stray in bands)
     right = bool(filled.all()) and not (overruns or misplaced.any() or bad_times.any())
     verdict, details = _verdict(cache, seen, right, overruns)
-    picture = Picture(verdict, right, origin(*cache.where), details)
+    alt = "The keys, weights and times, a box for each set, and the guard zones with their stray writes."
+    picture = Picture(verdict, right, origin(*cache.where), details, alt=alt)
     for i, (name, written, wrong, fault, stray) in enumerate(bands):
         y = 88 + 76 * i
         picture.text(LEFT - 10, y + BOX / 2, name, align="right", bold=True)
@@ -99,7 +139,7 @@ def _verdict(cache: Any, seen: dict[str, np.ndarray], right: bool, overruns: boo
     if not overruns and count["slots filled"] < slots:
         return f"{start}only {count['slots filled']} of {slots} slots filled", ""
     if not stray.size:
-        hidden = ", but it still overruns" * (overruns and not count["bad times"])
+        hidden = ", but it still overruns" if overruns and not count["bad times"] else ""
         return f"{start}{count['bad times']} bad times{hidden}", ""
     faults = ", ".join(f"{count[what]} {what}" for what in ("stray rows", "keys in the wrong set"))
     where = f"Rows from {slots} on are out of bounds, and the first written is {slots + stray.argmax()}."
@@ -121,46 +161,62 @@ def _draw_sets(picture: Picture, left: int, top: int, kinds: np.ndarray, numbere
         picture.text(left - 10, top + BOX + 10, "set", size=13, align="right")
 
 
-def check_lookup(answer: Kernel) -> Text:
-    shapes = [(32, 32), (64, 64), (32, 64), (64, 32), (1, 32), (48, 32), (200, 64)]
-    cases = [(f"ways = {ways}, lanes = {lanes}", (ways, lanes)) for ways, lanes in shapes]
-    return grade(answer, cases, lambda shape: _lookup_fault(answer, *shape))
-
-
-def _lookup_fault(answer: Kernel, ways: int, lanes: int) -> str | None:
-    # One set wants each slot. Three more want a key just outside them, or one that is nowhere.
-    slots = np.array([*range(ways), ways, -1, 2**32])
+def _lookup_fault(answer: Any, ways: int, lanes: int, seed: int = 0) -> str | None:
+    rng = np.random.default_rng(seed)
+    # One set wants each slot. Three more want a key just outside them, or one that is far away.
+    slots = np.array([*range(ways), ways, -1, -3 * ways])
+    slots = rng.permutation(slots) if seed else slots
     sets = len(slots)
-    # The keys differ, so no two lanes race. Spare ones follow, so an overrun is a wrong answer, not a crash.
-    keys = 1000 + np.arange((sets + 1) * max(ways, 64))
-    wanted = 1000 + np.arange(sets) * ways + slots
-    args = [Buffer("int64", len(keys), keys), ways, Buffer("int64", sets, wanted), Buffer("int32", sets, -1)]
-    found = run(Launch(answer, sets, lanes, args)).outputs[-1]
-    expected = np.where(np.arange(sets) < ways, slots, -1)
+    # The keys differ, if only in their high bits, so no two lanes race. Spare ones soften an overrun.
+    keys = rng.permutation((sets + 4) * max(ways, 64)) << 32
+    wanted = keys[np.arange(sets) * ways + slots]
+    args = [wb.Buffer("int64", len(keys), keys), ways, wb.Buffer("int64", sets, wanted)]
+    unwritten = -seed - 1
+    found = wb.run(wb.Launch(answer, sets, lanes, [*args, wb.Buffer("int32", sets, unwritten)])).outputs[-1]
+    expected = np.where((slots >= 0) & (slots < ways), slots, unwritten)
     for at in np.flatnonzero(found != expected):
         truth = f"is in slot {expected[at]}" if expected[at] >= 0 else "is not in that set"
-        return f"found[{at}] is {found[at]}, but the key that set {at} wants {truth}."
+        got = "was never written" if found[at] == unwritten else f"is {found[at]}"
+        return f"found[{at}] {got}, but the key that set {at} wants {truth}."
     return None
 
 
-def check_guard(answer: HostCode) -> Text:
-    shapes = [(4, ways, 4 * ways, lanes) for ways in (32, 64) for lanes in (32, 64)]
-    shapes += [(4, 64, 128, 64), (4, 32, 256, 32), (4, 32, 129, 32), (4, 32, 256, 64), (1, 64, 64, 64)]
-    shapes += [(2**26, 64, 0, 64), (2**26, 64, 2**32, 64)]
-    cases = [("sets = {}, ways = {}, weight_rows = {}, warp_size = {}".format(*x), x) for x in shapes]
-    return grade(answer, cases, lambda shape: _guard_fault(answer, *shape))
+def _lookup_overflow(answer: Any, sets: int, ways: int) -> str | None:
+    args = [wb.Buffer("int64", sets * ways), ways, wb.Buffer("int64", sets, 1), wb.Buffer("int32", sets)]
+    return judges.overflow_in(wb.Launch(answer, sets, 32, args, blocks=[0, sets - 1]))
 
 
-def _guard_fault(answer: HostCode, sets: int, ways: int, rows: int, lanes: int) -> str | None:
-    if not isinstance(answer, HostCode):
-        raise InputError("this exercise is a %%cpp cell.")
-    fits = ways == lanes and rows == sets * ways
+def _guard_fault(answer: Any, sets: int, ways: int, weight_rows: int, warp_size: int) -> str | None:
+    fits = ways == warp_size and weight_rows == sets * ways
     try:
-        answer["check_cache"](sets, ways, rows, lanes)
-    except WorkbookError:
-        raise
+        judges.trapping(answer, "check_cache")(sets, ways, weight_rows, warp_size)
     except RuntimeError as refusal:
         return f'this cache fits, but was refused with "{refusal}".' if fits else None
-    if ways != lanes:
-        return f"it was admitted, but {lanes} lanes do not match {ways} ways."
+    if ways != warp_size:
+        return f"it was admitted, but {warp_size} lanes do not match {ways} ways."
     return None if fits else f"it was admitted, but its weights need {sets * ways} rows."
+
+
+def _nearly_right_cache(rng: np.random.Generator) -> tuple[int, int, int, int]:
+    sets, lanes = int(rng.integers(1, 2 ** rng.integers(1, 55))), 2 ** int(rng.integers(3, 8))
+    ways = lanes + int(rng.choice([0, 0, 0, 1, lanes]))
+    return sets, ways, sets * ways + int(rng.choice([0, 0, 1, -1, ways])), lanes
+
+
+SEED = range(1, 1000)
+WIDTHS: list[Any] = [(32, 32), (64, 64), (32, 64), (64, 32), (1, 32)]
+WIDTHS += [(range(2, 32), 32, SEED), (range(33, 64), 64, SEED), (range(130, 300), range(32, 65, 32), SEED)]
+CACHES: list[Any] = [(4, ways, 4 * ways, lanes) for ways in (32, 64) for lanes in (32, 64)]
+CACHES += [
+    (4, 64, 128, 64),
+    (4, 32, 256, 32),
+    (4, 32, 129, 32),
+    (4, 32, 256, 64),
+    (0, 32, 0, 32),
+    (4, 0, 0, 32),
+]
+CACHES += [(2**26, 64, 0, 64), (2**26, 64, 2**32, 64), (4, 2**32 + 32, 128, 32), (2**58 + 1, 64, 64, 64)]
+
+check_lookup = wb.exercise(cases=WIDTHS, judge=_lookup_fault, starter="dc9cc7")
+check_lookup += wb.exercise(cases=[(range(2**26 + 1, 2**27), 64)], judge=_lookup_overflow)
+check_guard = wb.exercise(cases=CACHES + [_nearly_right_cache] * 40, judge=_guard_fault, starter="489436")
