@@ -1,0 +1,148 @@
+"""Lesson 11: pictures of whole numbers rounded to floats, and the exercises' checks."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from workbook.display import drawings
+from workbook.display import picture as paint
+from workbook.display.exercise import exercise
+from workbook.display.explore import explore as slider
+from workbook.display.explorer import Explorer
+from workbook.display.picture import Picture
+from workbook.display.size import Size
+
+__all__ = ["PYTORCH", "check_boundary", "check_rotary", "check_test", "draw_hand", "explore"]
+
+PYTORCH = f"PyTorch {torch.__version__}, on the CPU"
+POSITION = Size("position", [257, 2049, 65520, 2**24 + 1], {"The report": 1857}, largest=2**25)
+FREQUENCIES = 1 / 10000 ** (torch.arange(0, 32, 2) / 32)
+
+
+def explore(store: Callable[[torch.Tensor], torch.Tensor]) -> Explorer:
+    return slider(functools.partial(draw, store), POSITION)
+
+
+def draw(store: Callable[[torch.Tensor], torch.Tensor], position: int) -> Picture:
+    first = max(position - 8, 0)
+    neighbours = torch.arange(first, first + 17)
+    stored = store(neighbours)
+    name = str(stored.dtype).removeprefix("torch.")
+    becomes = dict(zip(neighbours.tolist(), stored.double().tolist(), strict=True))
+    right = becomes[position] == position
+    verdict = f"in {name}, {position} {'stays' if right else 'becomes'} {becomes[position]:.0f}"
+    alt = "Lines lead from whole numbers down to the floats that they become. Below are the number's bits."
+    picture = Picture(verdict, right, PYTORCH, alt=alt)
+
+    ticks = {int(value): f"{value:,.0f}" for value in becomes.values() if value in becomes}
+    if len(ticks) * len(f"{position:,}") > 60:  # too many to label
+        ticks = {value: label if value % 4 == 0 else "" for value, label in ticks.items()}
+    axis = drawings.ruler(picture, 180, first - 1, first + 17, ticks, left=130)
+    picture.text(12, 92, "positions", 14, paint.GREY)
+    picture.text(12, 180, name, 14, paint.GREY)
+    for number, value in becomes.items():
+        colour, marker = (paint.GREEN, "o") if value == number else (paint.RED, "X")
+        width = 3.5 if number == position else 1
+        xs = [axis.x(number), axis.x(value)]
+        picture.line(xs, [92, 180], colour, linewidth=width, marker=marker, ms=10, markevery=[0])
+    picture.text(axis.x(position), 70, f"{position:,}", bold=True, align="center")
+    if becomes[position] not in becomes:
+        picture.text(axis.x(becomes[position]), 197, f"to {becomes[position]:,.0f}", 14, paint.RED, "center")
+
+    digits, length = 1 - round(math.log2(torch.finfo(stored.dtype).eps)), position.bit_length()
+    caption = (
+        f"{position:,} in binary. {name} keeps {digits} digits from the first 1, and rounds off the rest."
+    )
+    picture.text(drawings.LEFT, 244, caption, 14)
+    drawings.bits(picture, 260, position, 26, range(max(length - digits, 0), 26), places=(0, 8, 16, 24))
+    return picture
+
+
+def draw_hand(model: torch.nn.Module, dtype: torch.dtype) -> Picture:
+    """The cosine of the third frequency, at the last 48 of 2,048 positions."""
+    positions = torch.arange(2000, 2048)
+    got, truth = model(positions, dtype)[:, 2].double(), _cosines(positions)[:, 2]
+    right = (got - truth).abs().max() < 0.01
+    verdict = f"48 positions get {len(got.unique())} different cosines"
+    picture = Picture(
+        verdict, right, PYTORCH, height=300, alt="The true wave, and the model's values over it."
+    )
+    axis = drawings.ruler(picture, 246, 2000, 2048, {p: f"{p:,}" for p in range(2000, 2049, 8)}, left=70)
+    for level in (-1, 0, 1):
+        picture.text(56, 154 - 80 * level, str(level), 14, paint.GREY, "right")
+    xs = [axis.x(p) for p in positions.tolist()]
+    colour, marker = (paint.GREEN, "o") if right else (paint.RED, "X")
+    picture.line(xs, (154 - 80 * truth).tolist(), paint.BLUE, marker=".")
+    picture.line(xs, (154 - 80 * got).tolist(), colour, linestyle="", marker=marker, ms=9)
+    picture.text(70, 52, "The line is the true cosine at each position. The large marks are the model's.", 14)
+    return picture
+
+
+# ---- The exercises
+
+
+def _cosines(positions: torch.Tensor) -> torch.Tensor:
+    return torch.outer(positions.double(), FREQUENCIES.double()).cos()
+
+
+def _some_position_moves_by_ten(last: int) -> bool:
+    positions = torch.arange(min(last, 2**16) + 1)
+    return bool((positions.bfloat16().long() - positions).abs().max() >= 10)
+
+
+def _rotary_fault(
+    make: Callable[[], torch.nn.Module],
+    dtype: torch.dtype,
+    autocast: bool,
+    end: int,
+    rng: np.random.Generator,
+) -> str | None:
+    positions = torch.from_numpy(rng.integers(end, size=200))
+    model = make().to(dtype)
+    with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+        table = model(positions.clone(), dtype)
+    truth = _cosines(positions)
+    if not isinstance(table, torch.Tensor) or table.shape != truth.shape or table.dtype != dtype:
+        return f"the result should be a tensor of {dtype}, with a row of 16 cosines for each position."
+    error = (table - truth).abs().max()
+    return None if error < 0.02 else f"a cosine is off by {error:.1f}." if error > 0.1 else "a cosine is off."
+
+
+class _Rotary(torch.nn.Module):
+    """A right module, but for the one fault that is named."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__()
+        self._fault = fault
+        self.register_buffer("frequencies", FREQUENCIES.clone())
+
+    def forward(self, positions: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        frequencies = self.frequencies.float() if self._fault == "buffer" else FREQUENCIES
+        column = (positions.half() if self._fault == "float16" else positions).float()[:, None]
+        angles = column @ frequencies[None, :] if self._fault == "product" else column * frequencies
+        return angles.cos().to(dtype)
+
+
+check_boundary = exercise(breaks=_some_position_moves_by_ten)
+check_rotary = exercise(
+    cases=[
+        (dtype, autocast, end)
+        for autocast in (False, True)
+        for dtype in (torch.float32, torch.bfloat16, torch.float16)
+        for end in (2048, range(66_000, 70_000))
+    ],
+    judge=_rotary_fault,
+    starter="e3b0c4",
+)
+check_test = exercise(
+    lambda: _Rotary("none"),
+    broken={
+        "its frequencies are rounded when the model is converted": lambda: _Rotary("buffer"),
+        "autocast rounds its product": lambda: _Rotary("product"),
+        "its positions pass through float16": lambda: _Rotary("float16"),
+    },
+    starter="dff501",
+)

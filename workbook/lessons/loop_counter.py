@@ -1,0 +1,168 @@
+"""Lesson 08: the picture of one thread's trips round a grid-stride loop, and the exercises' checks."""
+
+import functools
+import importlib.metadata
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from workbook.code import Kernel
+from workbook.display import drawings
+from workbook.display import picture as paint
+from workbook.display.exercise import exercise
+from workbook.display.explore import explore as slider
+from workbook.display.explorer import Explorer
+from workbook.display.picture import Picture
+from workbook.display.size import Size
+from workbook.display.text import Text, show
+from workbook.engine import device
+from workbook.launch import Buffer, Launch, Run, cdiv
+
+__all__ = [
+    "NEAR_THE_STEPS_LIMIT",
+    "check_boundary",
+    "check_loop",
+    "check_test",
+    "describe",
+    "explore",
+    "installed_macro",
+]
+
+NEAR_THE_COUNTERS_LIMIT = Size("n", [2**30 + 1], {"The report": 2**30 + 1}, largest=2**33)
+NEAR_THE_STEPS_LIMIT = Size("n", [2**32 - 1023, 2**32 + 1], {"The report": 2**30 + 1}, largest=2**33)
+
+
+def installed_macro() -> tuple[str, str]:
+    """The text of PyTorch's loop macro, and where it is from. Importing torch would only cost time."""
+    torch = importlib.metadata.distribution("torch")
+    header = Path(str(torch.locate_file("torch/include/ATen/cuda/detail/KernelUtils.h"))).read_text()
+    [macro] = re.findall(r"#define CUDA_KERNEL_LOOP_TYPE(?:.*\\\n)*.*\n", header)
+    return macro, f"upstream's macro, PyTorch {torch.version}"
+
+
+def describe(launch: Launch, *sources: str) -> Text:
+    """Run a `walk` kernel that has a thread for every element, and say where its last thread went."""
+    run = device.run(launch)
+    verdict, right = _judge(launch, run)
+    return show(verdict, run, *sources, right=right)
+
+
+def _judge(launch: Launch, run: Run) -> tuple[str, bool]:
+    n, diary = launch.args[0], run.outputs[0].tolist()
+    visits = [i for i in diary if i < n]
+    if visits == _due(launch)[: len(diary)]:
+        return f"n = {n}: the last thread does its share, and stops", True
+    if visits == visits[:1] * len(diary):
+        return f"n = {n}: the last thread is stuck at element {visits[0]}", False
+    if strays := [i for i in visits if i not in _due(launch)]:
+        return f"n = {n}: the last thread strays to element {strays[0]}", False
+    return f"n = {n}: the last thread does not do its share exactly once", False
+
+
+def _due(launch: Launch) -> list[int]:
+    """The first few elements that the followed thread should visit."""
+    n, block, thread, diary = launch.args
+    step = launch.block_count * launch.block_threads
+    return list(range(block * launch.block_threads + thread, n, step)[: diary.count])
+
+
+def explore(launch: Callable[..., Launch], kernel: Kernel, size: Size = NEAR_THE_COUNTERS_LIMIT) -> Explorer:
+    return slider(functools.partial(draw, launch, kernel), size)
+
+
+def draw(launch: Callable[..., Launch], kernel: Kernel, n: int) -> Picture:
+    job = launch(kernel, n)
+    run = device.run(job)
+    alt = "Each value of one thread's counter, a row for each trip, over the tensor's place in memory."
+    picture = Picture(*_judge(job, run), run.where, alt=alt)
+
+    step, due = job.block_count * job.block_threads, _due(job)
+    high = max(2**32, 2 * step)
+    ticks = {-(2**31): "−2³¹", 0: "0"} | {2**p: drawings.power_name(p) for p in range(31, high.bit_length())}
+    axis = drawings.ruler(picture, 296, -(2**31), high, ticks, left=24, right=470)
+    picture.box(axis.x(0), 66, max(2, axis.x(n) - axis.x(0)), 230, paint.PALE_BLUE)
+    picture.text(axis.x(0), 54, "the tensor", 14, paint.BLUE, bold=True)
+    picture.line([axis.x(2**31)] * 2, [66, 296], linestyle=":")
+    picture.text(axis.x(2**31) + 4, 284, "an int ends here", 14, paint.GREY)
+    picture.text(660, 54, "i", 14, align="right", bold=True)
+
+    diary = run.outputs[0].tolist()
+    diary = diary[: sum(i < n for i in diary) + 1]  # the rest was never written
+    rows = [86 + 34 * trip for trip in range(len(diary))]
+    picture.line([axis.x(i) for i in diary], rows, linewidth=1.5)
+    if len(diary) > 1 and diary[1] != (true_sum := diary[0] + step):
+        xs = [axis.x(diary[0]), axis.x(true_sum)]
+        picture.line(xs, rows[:2], linestyle="--", marker="s", ms=11, markevery=[1], mfc=paint.PAPER)
+        picture.text(490, 296, f"□ step 1 should give {true_sum:,}", 14, paint.GREY)
+    for trip, (i, y) in enumerate(zip(diary, rows, strict=True)):
+        if i >= n:
+            note, colour, marker = "not below n: stop", paint.INK, "s"
+        elif i in diary[:trip]:
+            note, colour, marker = "the same again", paint.RED, "X"
+        elif i in due:
+            note, colour, marker = "its own element", paint.GREEN, "o"
+        else:
+            note, colour, marker = "outside the tensor" if i < 0 else "not its element", paint.RED, "X"
+        picture.line([axis.x(i)], [y], colour, marker=marker, ms=11)
+        picture.text(490, y, f"step {trip}" if trip else "start", 14, paint.GREY)
+        picture.text(660, y, f"{i:,}", 14, colour, "right")
+        picture.text(674, y, note, 14, colour)
+    return picture
+
+
+# ---- The exercises
+
+CAPPED = Kernel("""
+__global__ void capped(int64_t n, int* turned_negative) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += blockDim.x * gridDim.x)
+        if (i < 0) { atomicMax(turned_negative, 1); return; }
+}""")
+
+WALK = Kernel("""
+__global__ void walk(int64_t n, unsigned block, unsigned thread, int64_t* diary) {
+    if (blockIdx.x != block || threadIdx.x != thread) return;
+    int64_t i = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+    for (int trip = 0; trip < 6; ++trip) {
+        diary[trip] = i;
+        if (i >= n) break;
+        i += (int64_t)blockDim.x * gridDim.x;
+    }
+}""")
+
+
+def _turns_negative(n: int) -> bool:
+    launch = Launch(CAPPED, 1000, 256, [n, Buffer("int32", 1)], blocks=[(n - 1) // 256 % 1000])
+    return bool(device.run(launch).outputs[0][0])
+
+
+def _add_launch(kernel: Kernel, n: int, blocks: int, rng: np.random.Generator) -> Launch:
+    step = blocks * 1024
+    threads = np.array([0, rng.integers(step), (n - 1) % step, step - 1])
+    watch = np.unique(np.concatenate([np.arange(thread, n, step) for thread in threads]))
+    x = Buffer("int32", n, rng.integers(1000, size=watch.size), watch)
+    return Launch(kernel, blocks, 1024, [x, n], blocks=threads // 1024)
+
+
+check_boundary = exercise(breaks=_turns_negative)
+check_loop = exercise(
+    lambda x, n: x + 1,
+    [
+        (range(20_000, 90_000), range(2, 8)),
+        *((n, cdiv(n, 1024)) for n in (5, 2**30 + 1, 2**32 - 1023, 2**32 + 1)),
+        (range(2**33, 2**33 + 2**30), range(2**22 + 1, 2**22 + 2**20)),
+    ],
+    _add_launch,
+    starter="bf5409",
+)
+check_test = exercise(
+    WALK,
+    broken={
+        "the start has 32 bits": WALK.edit("(int64_t)blockIdx", "blockIdx"),
+        "the step has 32 bits": WALK.edit("(int64_t)blockDim", "blockDim"),
+        "the counter is an int": WALK.edit("int64_t i", "int i"),
+        "the step is one block, not the whole grid": WALK.edit(" * gridDim.x", ""),
+    },
+    starter="1a94ad",
+)
