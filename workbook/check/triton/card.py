@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import gc
+import os
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -90,6 +92,7 @@ def install() -> None:
     """Before the user's code is imported, since libraries look for a GPU as they load."""
     _install_in_torch()
     _install_in_triton()
+    os.environ["PATH"] = os.environ.get("PATH", os.defpath) + os.pathsep + str(Path(__file__).parent / "bin")
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
     gc.freeze()  # torch's million objects are here to stay
@@ -149,6 +152,14 @@ def _install_in_triton() -> None:
     triton.knobs.runtime.interpret = False  # whatever the user's file puts in the environment
     triton.runtime.JITFunction.run = launches.launch
     triton.runtime.Autotuner.run = launches.tune
+    triton.runtime.Autotuner.__init_subclass__ = classmethod(_replace_own_tuning)
+
+
+def _replace_own_tuning(tuner: Any, **_: Any) -> None:
+    """A library's own tuner would time each configuration here, and might save those times for good."""
+    run = getattr(vars(tuner).get("run"), "__code__", None)
+    if run and "super" not in run.co_names:
+        tuner.run = launches.tune
 
 
 def _generator() -> dict[str, Any]:

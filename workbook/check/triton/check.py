@@ -54,7 +54,7 @@ def check_call(call: Callable[[int], Any], options: Options) -> Report:
 
 
 def in_warm_worker(job: Callable[..., Any], code: Any, *args: Any) -> Any:
-    """Run `job(code, *args)` in a worker that has torch loaded, unless a file that it imported has changed."""
+    """Run `job(code, *args)` in a worker that is kept until a file that it imported changes."""
     require_triton()
     from workbook.check.triton import parcel  # it imports torch, which the command line must not wait for
 

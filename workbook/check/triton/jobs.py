@@ -35,7 +35,7 @@ def start() -> None:
         version = importlib.import_module("triton").__version__
         if not version.startswith(f"{SUPPORTED}."):
             raise InputError(
-                f"Triton {version} is not supported: the checker leans on private parts of Triton {SUPPORTED}. "
+                f"Triton {version} is not supported: the checker leans on the insides of {SUPPORTED}. "
                 f"To install that: {INSTALL}"
             )
         importlib.import_module("workbook.check.triton.card").install()

@@ -183,7 +183,10 @@ class Compiled:
 
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         def run(*args: Any, stream: Any = None) -> None:
-            values = self._values | dict(zip(self._values, args, strict=False))
+            parameters = self._variant.function.params
+            if len(args) < len(parameters):  # older releases of Triton left the constants out
+                parameters = [parameter for parameter in parameters if not parameter.is_constexpr]
+            values = self._values | {each.name: arg for each, arg in zip(parameters, args, strict=False)}
             sizes = (*map(operator.index, grid), 1, 1)[:3]
             with plain_torch():
                 signature = self._variant.signature
@@ -211,7 +214,7 @@ def launch(function: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) ->
 
 
 def tune(tuner: Any, *args: Any, **kwargs: Any) -> Any:
-    """Stands in for Autotuner.run. The smallest tile has the largest grid; a thorough look adds the largest."""
+    """Stands in for Autotuner.run. The smallest tile has the largest grid. Thorough, it adds the largest."""
 
     def tile(config: Any) -> int:
         return math.prod(size for size in config.kwargs.values() if type(size) is int and size > 0)

@@ -31,9 +31,9 @@ def check(call: Callable[[int], Any], options: Options) -> Report:
         subject.groups = FAULT_GROUPS[:-1]  # a stray access at a small size must not hide an overflow
         further = search(subject, options.max_n)
         if further.first_bad_n and further.finding:
-            lines = ["", f"There is a second fault, from n = {further.first_bad_n}.", str(further.finding)]
-            lines.append(f"Repair: {further.finding.repair}")
-            report = dataclasses.replace(report, caveats=[*lines, *report.caveats])
+            behind = (further.first_bad_n, further.finding)
+            others = [other for other in report.other_faults if other != behind]
+            report = dataclasses.replace(report, other_faults=[behind, *others])
     return subject.with_blind_spots(report)
 
 

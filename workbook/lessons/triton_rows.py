@@ -1,0 +1,196 @@
+"""Lesson 12: a 32-bit row offset in a Triton kernel."""
+
+import functools
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from workbook.display import drawings, text
+from workbook.display import picture as paint
+from workbook.display.exercise import exercise
+from workbook.display.explore import explore as slider
+from workbook.display.explorer import Explorer
+from workbook.display.picture import Picture
+from workbook.display.replay import skip_cells_without
+from workbook.display.size import Size
+from workbook.display.text import Text, explain, show
+from workbook.display.triton import check_triton
+from workbook.errors import Crash, InputError, WorkbookError
+from workbook.lessons import triton_run
+from workbook.lessons.triton_run import Array, Ran
+
+__all__ = [
+    "check",
+    "check_boundary",
+    "check_corners",
+    "check_lookup",
+    "diff",
+    "draw",
+    "explore",
+    "explore_planes",
+    "needs_triton",
+    "plane_starts",
+    "run",
+]
+
+WIDTH = 36864
+TENSORS = ["another tensor", "gate", "up", "out"]
+ROWS = Size(
+    "rows",
+    boundaries=[58256],
+    reports={"58,255": 58255, "58,256": 58256, "80,000 (the report)": 80_000, "150,000": 150_000},
+    largest=2**20,
+    why_largest="three such tensors already take 232 GB",
+)
+PLANE = Size("n", [2**30, 2**31], smallest=2, largest=2**34)
+
+Wrapper = Callable[..., Any]
+
+
+def needs_triton() -> Text:
+    return skip_cells_without("triton", "12_triton_rows.ipynb", "pip install triton==3.7.1 cloudpickle")
+
+
+def check(call: Callable[[int], Any], **options: Any) -> Any:
+    """wb.check_triton, with an error in the reader's code as a result, so that Run All goes on."""
+    try:
+        return check_triton(call, **options)
+    except InputError as error:
+        return show(error, right=False)
+
+
+def diff(before: Any, after: Any) -> Text:
+    return text.diff(*(SimpleNamespace(source=each.src, label=each.__name__) for each in (before, after)))
+
+
+def run(swiglu: Wrapper, kernel: Any, rows: int, neighbour: bool = True) -> Text:
+    """Compare the first row and the last with NumPy's. With no neighbour, nothing lies before `gate`."""
+    runner: Any = triton_run.anywhere if neighbour else functools.partial(triton_run.on_cpu, spare=False)
+    try:
+        ran, findings = _judge_rows(runner, swiglu, kernel, rows, WIDTH)
+    except WorkbookError as error:
+        if isinstance(error, Crash) and not error.signal:
+            raise
+        return show(error.reason if isinstance(error, Crash) else explain(error), "in a worker", right=False)
+    lines = [f"row {row} {finding}" for row, finding in findings.items()]
+    return show("\n".join(lines), ran.where, right=set(findings.values()) == {"is right"})
+
+
+def _judge_rows(runner: Any, swiglu: Wrapper, kernel: Any, rows: int, width: int) -> tuple[Ran, dict[int, str]]:
+    if not 1 <= rows <= ROWS.largest:
+        raise InputError(f"The number of rows goes from 1 to {ROWS.largest:,}.")
+    watch = sorted({0, rows - 1})
+    gate, up = np.random.default_rng(0).uniform(0.5, 2, (2, len(watch), width)).astype("float16")
+    arrays = [Array((rows, width), "float16", watch, fill) for fill in (gate, up, 0)]
+    ran = runner(functools.partial(swiglu, kernel), arrays, watch)
+    wanted = gate / (1 + np.exp(-gate.astype("float32"))) * up
+    findings = {}
+    for row, got, right in zip(watch, ran.outputs[2], wanted, strict=True):
+        wrong = np.count_nonzero(~np.isclose(got, right, rtol=0.01))
+        findings[row] = "is right" if not wrong else f"has {wrong} wrong values" if got.any() else "is still all zeros"
+    return ran, findings
+
+
+def explore(swiglu: Wrapper, kernel: Any) -> Explorer:
+    return slider(functools.partial(draw, swiglu, kernel), ROWS, still=80_000)
+
+
+def draw(swiglu: Wrapper, kernel: Any, rows: int) -> Picture:
+    """Where the last program's store went, among tensors that lie side by side."""
+    ran, findings = _judge_rows(triton_run.on_cpu, swiglu, kernel, rows, WIDTH)
+    if ran.last_store is None:
+        raise WorkbookError("The last program stored nothing.")
+    size, out_start = ran.starts[0], ran.starts[2]
+    needed, used = (rows - 1) * WIDTH, (ran.last_store - out_start) // 2
+    is_right = findings[rows - 1] == "is right"
+    tensor, within = divmod(ran.last_store, size)
+    landed = f"row {within // (2 * WIDTH)} of {TENSORS[tensor]}"
+    outcome = findings[rows - 1] if used == needed else f"lands in {landed}"
+    alt = "Four tensors side by side in memory, where the last row was stored, and the bits of its offset."
+    picture = Picture(f"{rows} rows: the last row {outcome}", is_right, ran.where, alt=alt)
+
+    memory = drawings.ruler(picture, 166, 0, 4 * size, {})
+    for i, name in enumerate(TENSORS):
+        fill = paint.PALE_BLUE if name == "out" else paint.LIGHT
+        memory.span(size * (i + 0.005), size * (i + 0.995), fill, name)
+    picture.text(drawings.LEFT, 58, f"Memory, with {paint.bytes_in_words(size)} to each tensor", bold=True)
+    if used == needed:
+        memory.mark(ran.last_store, "the last row", paint.GREEN, height=50)
+    else:
+        memory.jump(out_start + 2 * needed, ran.last_store, "", height=62)
+        picture.text(drawings.RIGHT, 90, "it belongs here", 14, align="right", bold=True)
+        picture.text(memory.x(ran.last_store), 182, "it lands here", 14, paint.RED, "center", bold=True)
+
+    picture.text(drawings.LEFT, 212, f"row × stride = {rows - 1:,} × {WIDTH:,} = {needed:,}", bold=True)
+    x = drawings.bits(picture, 228, needed, 40, range(40 if used == needed else 32), places=(0, 8, 16, 24, 31))
+    picture.box(x(31) - 10, 227, 18, 23, edgecolor=paint.INK if used == needed else paint.RED, linewidth=2)
+    why = "The boxed bit is the sign of an int32." if used == needed or used < 0 else "An int32 loses the crossed bits."
+    picture.text(drawings.LEFT, 298, f"{why} The kernel's offset was {used:,}.".replace("-", "−"))
+    return picture
+
+
+def plane_starts(kernel: Any, n: int) -> Text:
+    """Run three programs, each of which stores where its plane of n elements starts."""
+    ran = triton_run.anywhere(lambda out: kernel[(3,)](out, n), [Array((3,), "int64")], range(3))
+    starts = ran.outputs[0].tolist()
+    return show(f"the planes start at {', '.join(map(str, starts))}", ran.where, right=starts == [0, n, 2 * n])
+
+
+def explore_planes(kernel: Any) -> Explorer:
+    return slider(functools.partial(plane_starts, kernel), PLANE, still=2**31)
+
+
+def check_boundary(answer: Any, swiglu: Wrapper, kernel: Any) -> Text:
+    def breaks(rows: int) -> bool:
+        return _judge_rows(triton_run.on_cpu, swiglu, kernel, rows, 14336)[1][rows - 1] != "is right"
+
+    return exercise(breaks=breaks)(answer)
+
+
+def _lookup_fault(kernel: Any, words: int, tokens: int, width: int, rng: np.random.Generator) -> str | None:
+    programs = sorted({0, int(rng.integers(tokens)), tokens - 1})
+    chosen = [words - 1, *rng.choice(words - 1, len(programs) - 1, replace=False).tolist()]
+    vectors = rng.uniform(1, 9, (len(programs), width)).astype("float16")
+    arrays = [
+        Array((tokens,), "int32", programs, chosen),
+        Array((words, width), "float16", chosen, vectors),
+        Array((tokens + 1, width), "float16", [*programs, tokens]),  # the spare row catches a missing mask
+    ]
+    ran = triton_run.on_cpu(lambda *tensors: kernel[(tokens,)](*tensors, width, 4096), arrays, programs)
+    *rows, spare_row = ran.outputs[2]
+    for program, word, got, vector in zip(programs, chosen, rows, vectors, strict=True):
+        if not np.array_equal(got, vector):
+            return f"row {program} of out should be row {word} of the table, and is not."
+    return "it writes past the end of out." if spare_row.any() else None
+
+
+def _corners_fault(kernel: Any, rows: int, columns: int, rng: np.random.Generator) -> str | None:
+    corners = rng.choice(np.arange(1, 100), 3, replace=False).tolist()
+    arrays = [Array((3, rows, columns), "int8", (slice(None), -1, -1), corners), Array((3,), "int8")]
+    ran = triton_run.on_cpu(lambda *tensors: kernel[(3,)](*tensors, rows, columns), arrays, range(3))
+    got = ran.outputs[1].tolist()
+    return None if got == corners else f"out is {got}, and should be {corners}."
+
+
+check_lookup = exercise(
+    cases=[
+        (50, 7, 100),
+        (range(720_000, 900_000), 7, range(3000, 4096)),
+        (50, range(720_000, 900_000), range(3000, 4096)),
+    ],
+    judge=_lookup_fault,
+    starter="10c54b",
+)
+check_corners = exercise(
+    cases=[
+        (4, 5),
+        (range(47_000, 65_000), range(47_000, 65_000)),
+        (range(33_000, 46_000), range(33_000, 46_000)),
+        (1, range(2**30, 2**31)),
+        (range(2**31, 2**32), 1),
+    ],
+    judge=_corners_fault,
+    starter="eccbcd",
+)
