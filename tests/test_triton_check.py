@@ -1,4 +1,4 @@
-"""The Triton checker as people meet it: files, options, mistakes, and the parts of Triton that it leans on."""
+"""The Triton checker as people meet it: files, options, mistakes, and the parts of Triton that it uses."""
 
 import importlib.util
 import json
@@ -61,7 +61,9 @@ def test_a_file_in_a_package_with_every_kernel(tmp_path, monkeypatch, capsys):
     assert cli.main(["check", str(package / "mine.py"), "--all", "--json"]) == 1
     report = json.loads(capsys.readouterr().out)
     assert (report["first_bad_n"], report["line"], report["file"]) == (524289, 6, "größe 1/ops/kernels.py")
-    assert [(each["kernel"], each["first_bad_n"]) for each in report["other_faults"]] == [("narrow", 2**21 + 1)]
+    assert [(each["kernel"], each["first_bad_n"]) for each in report["other_faults"]] == [
+        ("narrow", 2**21 + 1)
+    ]
     assert "2.0 GiB" in report["message"] and "was executed" in report["message"]
     assert not list(tmp_path.rglob("__pycache__"))
 
@@ -76,8 +78,12 @@ def test_an_error_in_the_file_gives_its_line(tmp_path, capsys):
 @needs_triton
 def test_the_options(cell):
     assert cell("wb.check_triton(call, kernel=narrow)").first_bad_n == 2**21 + 1
-    assert cell("wb.check_triton(call, max_n='500,000')").message.startswith("Nothing found for n from 1 to 500000.")
-    assert cell("wb.check_triton(call, max_gib=1)").message.startswith(f"Nothing found for n from 1 to {2**18}.")
+    assert cell("wb.check_triton(call, max_n='500,000')").message.startswith(
+        "Nothing found for n from 1 to 500000."
+    )
+    assert cell("wb.check_triton(call, max_gib=1)").message.startswith(
+        f"Nothing found for n from 1 to {2**18}."
+    )
 
 
 @needs_triton
@@ -132,7 +138,9 @@ def test_another_triton_is_refused_by_name(tmp_path):
     (tmp_path / "triton.py").write_text("__version__ = '3.9.0'")
     (tmp_path / "mine.py").write_text("")
     command = [sys.executable, "-m", "workbook", "check", tmp_path / "mine.py"]
-    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True)
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
+    )
     assert done.returncode == 2 and "Triton 3.9.0 is not supported" in done.stderr
 
 
@@ -151,7 +159,9 @@ def test_tritons_binder_and_the_generic_form(cell):
     kernel, x = cell("wide"), torch.empty(1)
     variants = [lowering.bind(kernel, (x, stride), {})[0] for stride in (1, 2**31 - 1, 2**31)]
     assert [variant.signature["stride"] for variant in variants] == ["constexpr", "i32", "i64"]
-    [product] = [op for op in ttir.parse(lowering.generic_text(variants[1])[0]).walk() if op.name == "arith.muli"]
+    [product] = [
+        op for op in ttir.parse(lowering.generic_text(variants[1])[0]).walk() if op.name == "arith.muli"
+    ]
     assert product.result_types == [ttir.Type((), "i32")] and product.places[0].line == 6
     assert variants[1].module.written_arguments == {0}
 
@@ -169,7 +179,10 @@ def test_the_parser_reads_back_random_nestings():
     def write(depth, lines, shapes):
         chosen = rng.choices(list(kinds), k=rng.randint(2, 3))
         shapes.append([kinds[kind] for kind in chosen])
-        head, tail = f'%v:{len(chosen)} = "a.b"(%x#1) <{{k = 1 : i32}}>', f" : (i32) -> ({', '.join(chosen)}) loc(#loc1)"
+        head, tail = (
+            f'%v:{len(chosen)} = "a.b"(%x#1) <{{k = 1 : i32}}>',
+            f" : (i32) -> ({', '.join(chosen)}) loc(#loc1)",
+        )
         if not depth:
             return lines.append(head + tail)
         lines.append(head + " ({")
@@ -203,4 +216,6 @@ def test_integer_operations_agree_with_python():
     for name, reference in references.items():
         op = ttir.parse(f'%2 = "arith.{name}"(%0, %1) : (i32, i32) -> i32 loc(unknown)')
         [result] = operations.compute(op, [values.plain(a), values.plain(b)])
-        assert (result.held % 2**32).tolist() == [reference(*pair) % 2**32 for pair in zip(a.tolist(), b.tolist(), strict=True)]
+        assert (result.held % 2**32).tolist() == [
+            reference(*pair) % 2**32 for pair in zip(a.tolist(), b.tolist(), strict=True)
+        ]

@@ -27,7 +27,9 @@ def skip_cells_without(need: str, notebook: str, install: str) -> Text:
     def replace(lines: list[str]) -> list[str]:
         text = "".join(lines)
         if text.split() in sources[1:]:  # the first is the cell that calls this
-            return [f"__import__('importlib').import_module('{__name__}').replay({sources.index(text.split())})\n"]
+            return [
+                f"__import__('importlib').import_module('{__name__}').replay({sources.index(text.split())})\n"
+            ]
         if re.search(rf"^(@|import |from ){need}\b", text, re.M):  # an edited cell
             return [f"print({needs.missing(need)!r})\n"]
         return lines
@@ -35,7 +37,7 @@ def skip_cells_without(need: str, notebook: str, install: str) -> Text:
     if shell := notebook_shell():
         shell.input_transformers_cleanup.append(replace)
     return show(
-        f"This lesson needs {needs.NEEDS[need]}, so the cells below only show what they gave when it was saved.\n"
+        f"This lesson needs {needs.NEEDS[need]}, so the cells below only show their saved outputs.\n"
         f"To run them, on Linux or WSL2: {install}, and restart the kernel."
     )
 

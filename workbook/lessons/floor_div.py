@@ -132,7 +132,7 @@ def _elementwise(
         return f"out[{stray[0]}] was written, but there are only {n} elements." if stray else None
 
     def any_sizes(rng: np.random.Generator) -> list[int]:
-        full = np.frombuffer(rng.bytes(8 * rng.integers(35, 70)), dtype).tolist()
+        full = np.frombuffer(rng.bytes(8 * int(rng.integers(35, 70))), dtype).tolist()
         return full[:8] + [(number >> int(rng.integers(63))) or 1 for number in full[8:]]
 
     return wb.exercise(cases=cases | {"random numbers": (any_sizes, any_sizes)}, judge=judge, **more)

@@ -78,7 +78,9 @@ def run(swiglu: Wrapper, kernel: Any, rows: int, neighbour: bool = True) -> Text
     return show("\n".join(lines), ran.where, right=set(findings.values()) == {"is right"})
 
 
-def _judge_rows(runner: Any, swiglu: Wrapper, kernel: Any, rows: int, width: int) -> tuple[Ran, dict[int, str]]:
+def _judge_rows(
+    runner: Any, swiglu: Wrapper, kernel: Any, rows: int, width: int
+) -> tuple[Ran, dict[int, str]]:
     if not 1 <= rows <= ROWS.largest:
         raise InputError(f"The number of rows goes from 1 to {ROWS.largest:,}.")
     watch = sorted({0, rows - 1})
@@ -89,7 +91,9 @@ def _judge_rows(runner: Any, swiglu: Wrapper, kernel: Any, rows: int, width: int
     findings = {}
     for row, got, right in zip(watch, ran.outputs[2], wanted, strict=True):
         wrong = np.count_nonzero(~np.isclose(got, right, rtol=0.01))
-        findings[row] = "is right" if not wrong else f"has {wrong} wrong values" if got.any() else "is still all zeros"
+        findings[row] = (
+            "is right" if not wrong else f"has {wrong} wrong values" if got.any() else "is still all zeros"
+        )
     return ran, findings
 
 
@@ -124,9 +128,15 @@ def draw(swiglu: Wrapper, kernel: Any, rows: int) -> Picture:
         picture.text(memory.x(ran.last_store), 182, "it lands here", 14, paint.RED, "center", bold=True)
 
     picture.text(drawings.LEFT, 212, f"row × stride = {rows - 1:,} × {WIDTH:,} = {needed:,}", bold=True)
-    x = drawings.bits(picture, 228, needed, 40, range(40 if used == needed else 32), places=(0, 8, 16, 24, 31))
+    x = drawings.bits(
+        picture, 228, needed, 40, range(40 if used == needed else 32), places=(0, 8, 16, 24, 31)
+    )
     picture.box(x(31) - 10, 227, 18, 23, edgecolor=paint.INK if used == needed else paint.RED, linewidth=2)
-    why = "The boxed bit is the sign of an int32." if used == needed or used < 0 else "An int32 loses the crossed bits."
+    why = (
+        "The boxed bit is the sign of an int32."
+        if used == needed or used < 0
+        else "An int32 loses the crossed bits."
+    )
     picture.text(drawings.LEFT, 298, f"{why} The kernel's offset was {used:,}.".replace("-", "−"))
     return picture
 
@@ -135,7 +145,9 @@ def plane_starts(kernel: Any, n: int) -> Text:
     """Run three programs, each of which stores where its plane of n elements starts."""
     ran = triton_run.anywhere(lambda out: kernel[(3,)](out, n), [Array((3,), "int64")], range(3))
     starts = ran.outputs[0].tolist()
-    return show(f"the planes start at {', '.join(map(str, starts))}", ran.where, right=starts == [0, n, 2 * n])
+    return show(
+        f"the planes start at {', '.join(map(str, starts))}", ran.where, right=starts == [0, n, 2 * n]
+    )
 
 
 def explore_planes(kernel: Any) -> Explorer:

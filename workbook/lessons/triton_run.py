@@ -41,11 +41,15 @@ class Array:
 class Ran:
     where: str = ""
     outputs: list[np.ndarray] = field(default_factory=list)
-    starts: list[int] = field(default_factory=list)  # of each tensor, in bytes from the start of the spare one
+    starts: list[int] = field(
+        default_factory=list
+    )  # of each tensor, in bytes from the start of the spare one
     last_store: int | None = None  # likewise, where the last program's first store began. Only on the CPU.
 
 
-def on_cpu(launch: Callable[..., Any], arrays: list[Array], programs: Sequence[int], spare: bool = True) -> Ran:
+def on_cpu(
+    launch: Callable[..., Any], arrays: list[Array], programs: Sequence[int], spare: bool = True
+) -> Ran:
     """`launch` gets a tensor for each array. `programs` count along the first axis; -1 is the last."""
     return in_warm_worker(_interpret, launch, arrays, list(programs), spare)
 
@@ -55,7 +59,9 @@ def anywhere(launch: Callable[..., Any], arrays: list[Array], programs: Sequence
     if device.current().kind == "cuda":
         from workbook.check.triton import parcel
 
-        if ran := device.gpu_worker.call(_on_gpu, parcel.pack(launch), arrays, cpu_seconds=60, memory_bytes=None):
+        if ran := device.gpu_worker.call(
+            _on_gpu, parcel.pack(launch), arrays, cpu_seconds=60, memory_bytes=None
+        ):
             return ran
     return on_cpu(launch, arrays, programs)
 
@@ -148,7 +154,13 @@ def _interpreting(programs: list[int], ran: Ran) -> Iterator[None]:
         for program in itertools.product(chosen, range(size[1]), range(size[2])):
             builder.set_grid_idx(*program)
             ran.last_store = None
-            call(function, *[argument(variant.signature[p.name], values[p.name], p.is_constexpr) for p in function.params])
+            call(
+                function,
+                *[
+                    argument(variant.signature[p.name], values[p.name], p.is_constexpr)
+                    for p in function.params
+                ],
+            )
         ran.where = f"CPU, Triton's interpreter, {len(chosen)} of {size[0]:,} programs"
 
     def store_and_note(pointers: Any, values: Any, mask: Any, *options: Any) -> Any:

@@ -65,7 +65,9 @@ def emit_ir(kernel: Kernel, entry: str, flags: Flags, target: str = compiler.HOS
     # The user's macros come after our headers, whose names they would otherwise disturb.
     unit = compiler.kernel_unit(kernel, "wb/trace.h", f"WB_TRACE({entry})")
     folders = flags.values("-I", "-isystem")
-    return our_ir(unit.replace("#line 1 ", f"{flags.directives}#line 1 ", 1), folders, target, flags.values("-iquote"))
+    return our_ir(
+        unit.replace("#line 1 ", f"{flags.directives}#line 1 ", 1), folders, target, flags.values("-iquote")
+    )
 
 
 def our_ir(
@@ -77,7 +79,9 @@ def our_ir(
     def run(listing: list[str]) -> bytes:
         return compiler.clang(unit, arguments + listing, target)
 
-    return header_cache.compiled(f"{compiler.fingerprint()} {target} {arguments} {unit}", run, [*beside, *folders])
+    return header_cache.compiled(
+        f"{compiler.fingerprint()} {target} {arguments} {unit}", run, [*beside, *folders]
+    )
 
 
 def with_hooks(kernel: Kernel, plain: Compiled, target: str = compiler.HOST) -> Instrumented:

@@ -196,7 +196,7 @@ def _reader(tensor: torch.Tensor, shape: tuple[int, ...]) -> Callable[[np.ndarra
             positions = np.zeros((), np.int64)
         elif strides:
             indices = np.unravel_index(positions, shape)
-            positions = sum(index * stride for index, stride in zip(indices, strides, strict=True))
+            positions = np.sum([i * stride for i, stride in zip(indices, strides, strict=True)], axis=0)
         return torch.from_numpy(np.asarray(source.at(positions + offset)))
 
     return functools.partial(gather)

@@ -45,7 +45,7 @@ class Loop:
                 return state
             history = [*history[-2:], state]
             if may_leap and turn >= 2:
-                strides = [_stride(*three, active) for three in zip(*history, strict=True)]
+                strides = [_stride(a, b, c, active) for a, b, c in zip(*history, strict=True)]
                 if turn >= patience or all(stride is not None for stride in strides):
                     skipped = np.maximum(self._turns_left(state, strides, active, turn) - LAST_TURNS, 0)
                     may_leap = False

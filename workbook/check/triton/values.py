@@ -70,7 +70,7 @@ def combine(function: Callable[..., np.ndarray], *values: Value) -> Value:
     return blamed(held, function(*[value.true for value in values]), blame, is_unknown)
 
 
-def join(function: Callable[..., np.ndarray], *values: Value) -> Value:
+def join(function: Callable[..., Any], *values: Value) -> Value:
     """Like `combine`, for a function that only moves lanes, each with its own blame."""
     held = function(*[value.held for value in values])
     is_unknown = any(value.is_unknown for value in values)

@@ -132,7 +132,8 @@ def _fingerprint() -> str:
 def _tidy(error: str) -> str:
     """NVRTC's messages, in the form that compiler.py gives clang's."""
     messages = re.split(r"^(?=\S)", error, flags=re.M)
-    noise = r"__nv_name_map|\d+ (catastrophic )?errors? |Compilation terminated|(/|<launch>).*: note|.*: warning|Remark:"
+    noise = r"__nv_name_map|\d+ (catastrophic )?errors? |Compilation terminated|Remark:"
+    noise += r"|(/|<launch>).*: note|.*: warning"
     text = "".join(message for message in messages if not re.match(noise, message))
     for folder in reversed(_folders()):
         text = text.replace(f"{folder}/", "")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Hashable
 from ctypes import c_uint64
 from dataclasses import replace
+from typing import Any
 
 from workbook.check.cuda.advice import ADVICE, advised
 from workbook.check.cuda.examine import Examiner
@@ -174,10 +175,11 @@ class CallSubject(Subject):
         return lines
 
 
-def _too_much_shared(launched: Launched, place: dict[str, object]) -> Finding | None:
+def _too_much_shared(launched: Launched, place: dict[str, Any]) -> Finding | None:
     allowed = min(launched.shared_limit, SHARED_BYTES_LIMIT)
     if 0 <= launched.shared_bytes <= allowed:
         return None
-    what = f"The launch is refused: a block asks for {launched.shared_bytes} bytes of shared memory, over {allowed}."
+    asked = f"{launched.shared_bytes} bytes of shared memory"
+    what = f"The launch is refused: a block asks for {asked}, over {allowed}."
     repair = "Work through the data in tiles of a fixed size, or refuse such sizes."
     return replace(advised("launch-limit", what, **place), repair=repair)

@@ -12,7 +12,7 @@ from workbook.check.cuda.project.headers import OURS
 from workbook.engine import cache
 from workbook.errors import CompileError
 
-# Each layer holds the ones before it, and serves the files that include a match. Small layers need less memory.
+# Each layer holds those before it, and serves the files that include a match. Small layers save memory.
 LAYERS = {
     "ATen/core/Tensor.h": r"ATen/(core/)?Tensor\.h|ATen/cuda/CUDAContext\.h",
     "ATen/ATen.h": r"ATen/ATen\.h|torch/(types|script|serialize/tensor)\.h",

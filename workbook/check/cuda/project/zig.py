@@ -11,7 +11,7 @@ SECONDS_LIMIT = 900
 
 
 def run(arguments: list[str], inputs: dict[str, bytes], output: str = "output") -> tuple[bytes | None, str]:
-    """The output, if the tool succeeds, and its messages. An `output` that is absolute is left there, unread."""
+    """The output, if the tool succeeds, and its messages. An absolute `output` is left there, unread."""
     with tempfile.TemporaryDirectory() as work:
         for name, data in inputs.items():
             Path(work, name).write_bytes(data)
