@@ -4,7 +4,6 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from workbook.check.finding import Finding
 from workbook.check.report import Report
@@ -19,13 +18,6 @@ PERIODS = sorted({*range(2, 9), 10, 12, 100, 1000, 10_000, *(2**power for power 
 BUDGET_FOR_PERIODS = 1 / 64
 BUDGET_FOR_BRANCHES = 1 / 8
 TRIES_FOR_BRANCHES = 64
-
-
-def check(*args: Any) -> Report:
-    """Moved to workbook.check.cuda.plan_subject."""
-    from workbook.check.cuda import plan_subject
-
-    return plan_subject.check(*args)
 
 
 def validate_max_n(max_n: int) -> None:

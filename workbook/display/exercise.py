@@ -6,19 +6,18 @@ import random
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from workbook.code import Code
 from workbook.display import judges
 from workbook.display.judges import Judge
-from workbook.display.text import Text, explain, origin, show
+from workbook.display.text import Text, explain, origin
 from workbook.engine import device
-from workbook.errors import InputError, ResultWarning, WorkbookError
+from workbook.errors import InputError, ResultWarning
 from workbook.launch import Launch, Run
 
-Case = TypeVar("Case")
 Cases = Iterable[Any] | Mapping[str, Any]
 
 
@@ -170,33 +169,3 @@ def _draw(case: Any, rng: np.random.Generator) -> Any:
     if type(case) in (tuple, list):
         return type(case)(_draw(part, rng) for part in case)
     return case(rng) if callable(case) else case
-
-
-def grade(answer: Code, cases: Iterable[tuple[str, Case]], fault_in: Callable[[Case], str | None]) -> Text:
-    """Try the named cases in order. `fault_in` says where the answer goes wrong in one, or returns None.
-
-    A failing answer that still holds the starter's TODO is "not yet" rather than wrong.
-    """
-    if not isinstance(answer, Code):
-        return show(f"This check takes the name of the exercise's cell, not {answer!r:.60}.", right=False)
-    runs: list[Run] = []
-
-    def run_and_note(launch: Launch) -> Run:
-        runs.append(device.run_here(launch))
-        return runs[-1]
-
-    passed = []
-    for name, case in cases:
-        try:
-            with device.running_with(run_and_note):
-                fault = fault_in(case)
-        except WorkbookError as error:
-            fault = str(error)
-        if fault and "TODO" in answer.source:
-            return show(f"Not yet. As it stands, at {name}: {fault}", origin(*runs) or "CPU")
-        if fault:
-            return show(f"Wrong at {name}: {fault}", origin(*runs) or "CPU", right=False)
-        passed.append(name)
-    return show(
-        f"Right in all {len(passed)} cases, the last being {passed[-1]}.", origin(*runs) or "CPU", right=True
-    )

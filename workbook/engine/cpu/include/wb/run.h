@@ -18,7 +18,7 @@ extern const WbShared wb_shared_arrays[];  // listed by gpu_rules.py, up to an e
 
 void wb_step(unsigned place) { wb::step(place); }
 
-void __ubsan_handle_local_out_of_bounds() {
+void __ubsan_handle_local_out_of_bounds_abort() {
     wb::report_place();
     wb::stop("The kernel touched memory outside one of its own arrays: a local, __shared__ or __constant__ one.");
 }
