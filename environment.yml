@@ -4,7 +4,7 @@ channels:
   - conda-forge
 dependencies:
   - python=3.12
-  - ipywidgets>=8.1
+  - ipywidgets>=7.7
   - jupyterlab>=4.4
   - matplotlib-base>=3.9
   - nbval=0.11.0
@@ -14,5 +14,5 @@ dependencies:
   - pytorch-cpu>=2.11
   - pip
   - pip:
-      # The package, and through it what conda-forge lacks: the compiler, NVRTC's bindings and TVM.
-      - --editable .[tvm]
+      # The package, and through it what conda-forge lacks: the compiler, NVRTC, TVM and Triton.
+      - --editable .[tvm,triton]
