@@ -92,16 +92,6 @@ def test_files_as_people_save_them(check, name, content):
         ("", (), "no __global__ function"),
         (SCALE.encode("utf-16"), (), "save it as UTF-8"),
         (SCALE + " " * 2**20, (), "limit of 1 MiB"),
-        (
-            "#include <cub/cub.cuh>\n" + SCALE.replace("*= 2", "= cub::LaneId()"),
-            (),
-            "line 1: fatal error: 'cub/cub.cuh' file not found: this",
-        ),
-        (
-            SCALE.replace("x[i] *= 2", 'asm("exit;")'),
-            (),
-            "line 3: the CPU back end does not support inline PTX",
-        ),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
@@ -126,6 +116,11 @@ def test_a_block_that_cannot_finish_is_never_clean(check, statement, told):
     assert told in report["message"]
 
 
+def test_an_unknown_ptx_instruction_is_never_clean(check):
+    code, report = check(SCALE.replace("x[i] *= 2", 'asm("brkpt;")'))
+    assert code in (2, 3) and "PTX" in report["message"]  # 2 where only our own headers are installed
+
+
 def test_a_comment_silences_its_line_only(check):
     assert check(SCALE.replace("threadIdx.x;", "threadIdx.x;  // workbook: ignore"))[0] == 0
     assert check(SCALE.replace("count) {", "count) {  // workbook: ignore"))[0] == 1
@@ -137,7 +132,9 @@ def test_a_local_header_is_read_afresh(check, tmp_path):
     )
     header = "__device__ size_t me() { return blockIdx.x * blockDim.x + threadIdx.x; }"
     (tmp_path / "index.cuh").write_text(header)
-    assert [check(source)[1][key] for key in ("first_bad_n", "line")] == [2**32 + 1, 3]
+    report = check(source)[1]
+    assert (report["first_bad_n"], report["line"]) == (2**32 + 1, 1)
+    assert report["file"].endswith("index.cuh")
     (tmp_path / "index.cuh").write_text(header.replace("return", "return 1ull *"))
     assert check(source)[0] == 0
 

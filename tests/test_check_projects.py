@@ -26,7 +26,7 @@ FAULTS = {
     "uploads(n);": (500, "out-of-bounds", "include/touch.cuh", "extra_offset]"),
     "many_launches(n);": (5001, "out-of-bounds", "include/touch.cuh", "extra_offset]"),
     "launch(1, sheet_of(padded(n), 1));": (2**31 - 99, "signed-overflow", "helpers.cpp", "the linked sum"),
-    "touch<i64><<<n, 1, 400>>>(sheet_of(1, 77), 0);": (
+    "Sheet s = sheet_of(1, 1); s.is_staged = true; touch<i64><<<n, 1, 400>>>(s, 0);": (
         101,
         "out-of-bounds",
         "include/touch.cuh",
@@ -42,7 +42,7 @@ OTHERS = {
     "launch(1, sheet_of(1, 1), n);": (0, "1 to 17179869184"),  # narrowed, but never used
     "guarded(n, 0);": (3, "too many rows"),
     "sheet_of(n, 1);": (3, "without launching a kernel"),
-    "launch(n, sheet_of(1, 99));": (3, "does not support the PTX instruction `movmatrix."),
+    "Sheet s = sheet_of(1, 1); s.is_transposed = true; launch(n % 100, s);": (3, "instruction `movmatrix."),
     "*(volatile int*)(n << 20) = 0;": (3, "died of SIGSEGV"),
 }
 LACKS_A_SYMBOL = 'if (n > 5) log_launch("x"); launch(1, sheet_of(1, 1));'

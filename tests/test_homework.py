@@ -34,7 +34,7 @@ def rows(table):
 
 
 @pytest.mark.parametrize(
-    ("number", "name"), enumerate(["first_bad", "window_sums", "sizing", "test_last_column"], 1)
+    ("number", "name"), [(1, "first_bad"), (2, "window_sums"), (3, "sizing"), (4, "test_last_column")]
 )
 def test_the_starter_is_not_yet_right_and_the_solution_is(number, name):
     book = at_problem(number)

@@ -44,11 +44,11 @@ def test_an_installed_package_runs_lesson_01_outside_the_checkout(tmp_path, sour
     call(tmp_path / "env/bin/workbook", "handout", "--lesson", "01", cwd=tmp_path)
     assert (tmp_path / "handout/students" / f"{NOTEBOOKS[1].stem}.slides.html").is_file()
     command = (python, "-m", "pytest", "--nbval", "--nbval-current-env", NOTEBOOKS[1].name)
-    assert re.search(r"= \d\d passed in", call(*command, cwd=folder, WORKBOOK_CACHE=str(tmp_path / "cache")))
+    assert re.search(r"= \d\d passed", call(*command, cwd=folder, WORKBOOK_CACHE=str(tmp_path / "cache")))
 
 
 def test_a_tagged_cell_is_skipped_with_no_conftest(tmp_path):
-    cell = nbformat.v4.new_code_cell("assert False", metadata={"tags": ["needs-cuda"]})
+    cell = nbformat.v4.new_code_cell("import workbook\nassert False", metadata={"tags": ["needs-cuda"]})
     nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "copy.ipynb")
     command = (sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-rs")
     # With only PYTHONPATH there is no entry point, and -p does its job.

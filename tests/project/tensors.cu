@@ -7,7 +7,7 @@ __global__ void copy_first(const at::Half* from, at::Half* to, int64_t pitch) { 
 at::Tensor first_column(at::Tensor& matrix, int64_t most) {
     TORCH_CHECK(matrix.is_cuda() && matrix.size(0) <= most, "at most ", most, " rows");
     const c10::cuda::CUDAGuard guard(matrix.device());
-    const at::Tensor flat = (matrix * 2).view({matrix.size(0), -1}).contiguous();
+    const at::Tensor flat = matrix.mul(2).view({matrix.size(0), -1}).contiguous();
     const int rows = flat.size(0), count = flat.numel();  // the narrow count
     const at::Tensor column = at::empty({rows}, flat.options()), spare = at::empty({count}, flat.options());
     copy_first<<<rows, 1, 0, c10::cuda::getCurrentCUDAStream()>>>(

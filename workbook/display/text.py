@@ -14,6 +14,7 @@ EDGES = {True: "#1a7f4b", False: "#d1420f", None: "#8a8f98"}
 LINE_TINTS = {"-": "rgba(209, 66, 15, 0.18)", "+": "rgba(26, 127, 75, 0.2)"}
 # Five digits or more, but not in a name, a fraction, an issue's number or a list with bare commas.
 LONG_NUMBER = re.compile(r"(?<![\w.,#/])[1-9]\d{4,}(?!\w|[.,]\d)")
+LIST = re.compile(r"[(\[]-?\d+,[-\d, ]*[)\]]")
 QUOTED_SOURCE = re.compile(r"\bline \d+: |^\s*\d* \| |^\s*\^")
 
 
@@ -52,11 +53,6 @@ class Text:
 def with_separators(text: str) -> str:
     """Long numbers with commas, for the screen. Quoted source is left alone, and columns stay in line."""
 
-    def grouped(part: str) -> str:
-        return LONG_NUMBER.sub(
-            lambda number: f"{int(number[0]):,}" if len(number[0]) < 60 else number[0], part
-        )
-
     lines = text.split("\n")
     shown = list(lines)
     columns: dict[int, list[tuple[int, str]]] = {}  # by where they start: each line's number and its part
@@ -68,8 +64,15 @@ def with_separators(text: str) -> str:
     for start, parts in sorted(columns.items()):
         moved = max(start, *(len(shown[row]) + 2 if shown[row] else 0 for row, _ in parts))
         for row, words in parts:
-            shown[row] = shown[row].ljust(moved) + grouped(words)
+            shown[row] = shown[row].ljust(moved) + LONG_NUMBER.sub(_grouped, words)
     return "\n".join(shown)
+
+
+def _grouped(number: re.Match[str]) -> str:
+    """In a tuple or a list, commas would look like more numbers, so it gets Python's underscores."""
+    lists = LIST.finditer(number.string)
+    is_listed = any(found.start() < number.start() < found.end() for found in lists)
+    return f"{int(number[0]):{'_' if is_listed else ','}}" if len(number[0]) < 60 else number[0]
 
 
 def explain(error: BaseException) -> str:

@@ -135,7 +135,7 @@ check_rotary = exercise(
         for end in (2048, range(66_000, 70_000))
     ],
     judge=_rotary_fault,
-    starter="e3b0c4",
+    starter="8170ee",
 )
 check_test = exercise(
     lambda: _Rotary("none"),

@@ -50,7 +50,7 @@ def _launch_sums(kernel: Kernel, windows: int, hop: int, width: int, rng: np.ran
 
 
 check_window_sums = exercise(
-    lambda samples, *_: samples.sum(axis=1, dtype="int64"),
+    lambda samples, sums, *_: samples.sum(axis=1, dtype="int64"),
     [
         (1, 1, 1),
         (5, 4, 3),

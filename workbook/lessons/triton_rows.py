@@ -145,13 +145,11 @@ def plane_starts(kernel: Any, n: int) -> Text:
     """Run three programs, each of which stores where its plane of n elements starts."""
     ran = triton_run.anywhere(lambda out: kernel[(3,)](out, n), [Array((3,), "int64")], range(3))
     starts = ran.outputs[0].tolist()
-    return show(
-        f"the planes start at {', '.join(map(str, starts))}", ran.where, right=starts == [0, n, 2 * n]
-    )
+    return show(f"the planes start at {starts}", ran.where, right=starts == [0, n, 2 * n])
 
 
 def explore_planes(kernel: Any) -> Explorer:
-    return slider(functools.partial(plane_starts, kernel), PLANE, still=2**31)
+    return slider(functools.partial(plane_starts, kernel), PLANE, still=2**31 - 1)
 
 
 def check_boundary(answer: Any, swiglu: Wrapper, kernel: Any) -> Text:
@@ -168,7 +166,7 @@ def _lookup_fault(kernel: Any, words: int, tokens: int, width: int, rng: np.rand
     arrays = [
         Array((tokens,), "int32", programs, chosen),
         Array((words, width), "float16", chosen, vectors),
-        Array((tokens + 1, width), "float16", [*programs, tokens]),  # the spare row catches a missing mask
+        Array((tokens + 50, width), "float16", [*programs, tokens]),  # spare rows catch a missing mask
     ]
     ran = triton_run.on_cpu(lambda *tensors: kernel[(tokens,)](*tensors, width, 4096), arrays, programs)
     *rows, spare_row = ran.outputs[2]

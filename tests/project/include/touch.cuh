@@ -7,6 +7,7 @@ struct Sheet {
     float** table;
     int pitch;
     long long count;
+    bool is_staged, is_transposed;
 };
 
 __constant__ int extra_offset;
@@ -18,6 +19,6 @@ template <class Index> __global__ void touch(Sheet sheet, int unused) {
     if (sheet.offsets) at += sheet.offsets[1];
     if (sheet.table) sheet.cells = sheet.table[1];
     if (at < sheet.count) sheet.cells[at + extra_offset] = 1;
-    if (sheet.pitch == 77) staged[row] = 1;
-    if (sheet.pitch == 99 && row > 40) asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(unused));
+    if (sheet.is_staged) staged[row] = 1;
+    if (sheet.is_transposed && row > 40) asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(unused));
 }

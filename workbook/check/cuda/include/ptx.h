@@ -31,7 +31,12 @@ inline uint64_t to_shared(uint64_t address) {
     return (((address >> 56) - trace::first_array_slot) << 24) + (address << 8 >> 8) - trace::slot_origin + (1 << 23);
 }
 
+// The driver keeps a little shared memory for itself, where cooperative groups have their scratch space.
+constexpr uint32_t reserved_offset = 0xffffff00;
+alignas(16) static char reserved_shared[512];
+
 inline uint64_t from_shared(uint64_t address) {
+    if (address == reserved_offset) return uint64_t(reserved_shared);
     if (address >> 32) return address;
     return (((address >> 24) + trace::first_array_slot) << 56) + trace::slot_origin + address % (1 << 24) - (1 << 23);
 }

@@ -146,6 +146,10 @@ class CallSubject(Subject):
     def depends_on_n(self) -> bool:
         return re.search(r"\bn\b", self.call.source) is not None
 
+    def rungs(self) -> list[int]:
+        """Rounding up may overflow just below a limit at which the launcher stops launching."""
+        return [*super().rungs(), 2**31 - 1, 2**32 - 1]
+
     def limit(self, n: int) -> Limit | None:
         recording = self.recorder.record(n)
         if self.max_gib and recording.native.memory_bytes > self.max_gib * 2**30:

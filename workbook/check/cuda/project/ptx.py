@@ -63,6 +63,7 @@ SPECIAL_REGISTERS = {
         "laneid": "lane()",
         "warpid": "thread_rank() / 32",
         "smid": "0u",
+        "reserved_smem_offset_1": "reserved_offset",
         "clock": "ticks()",
         "clock64": "ticks()",
     },
@@ -134,7 +135,8 @@ class Translator:
             if not all(map(HARMLESS.fullmatch, it.modifiers)):
                 raise Unsupported
         except (Unsupported, KeyError, IndexError, ValueError):  # a form that the tables do not have
-            code = self.unsupported(f"the PTX instruction `{name}`")
+            registers = re.findall(r"%[a-z]\w+", rest) if opcode == "mov" else []
+            code = self.unsupported(f"the PTX instruction `{' '.join([name, *registers])}`")
         return f"{condition}{{ {code} }}"
 
     def _declare(self, kind: str, listed: str) -> str:
