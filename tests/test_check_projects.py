@@ -120,12 +120,41 @@ def test_every_function_of_libdevice_has_a_body():
     assert b"wb_gpu_0" in instrument.our_ir(f"#include <ptx.h>\n{support.source}").output
 
 
-@pytest.mark.slow
+TABLE = "wb::tensor({9000}, at::kFloat)"
+COMPUTED = {  # positions in a table of 9,000, and the first n at which one is outside it
+    "wb::tensor({n}, at::kLong, wb::arange).mul(3).add(2)": 3001,
+    "wb::tensor({n}, at::kLong, 4).cumsum(0)": 2250,
+    "wb::tensor({n}, at::kInt, wb::arange).mul(wb::tensor({n}, at::kInt, wb::arange))": 96,
+}
+NOT_COMPUTED = "wb::tensor({n}, at::kLong, 1).flip(0).sub(1)"
+TENSOR_CALLS = [
+    *(f"first_column(wb::tensor({{n, 64, 64}}, at::kHalf, 1), {most});" for most in (2**40, 1000)),
+    *(f"pick({TABLE}, {positions});" for positions in [*COMPUTED, NOT_COMPUTED]),
+]
+
+
+@functools.cache
+def tensor_launchers():
+    return Request("tensors.cu").launchers([Code(call, f"call {i}") for i, call in enumerate(TENSOR_CALLS)])
+
+
+def check_tensors(part):
+    [index] = [i for i, call in enumerate(TENSOR_CALLS) if part in call]
+    return Request("tensors.cu", max_n="2**24").run_call(tensor_launchers(), index)
+
+
 def test_tensors():
-    calls = [f"first_column(wb::tensor({{n, 64, 64}}, at::kHalf, 1), {most});" for most in (2**40, 1000)]
-    request = Request("tensors.cu")
-    built = request.launchers([Code(call, f"call {i}") for i, call in enumerate(calls)])
-    broken, refused = (request.run_call(built, i) for i in range(2))
+    broken, refused = check_tensors(f"{2**40});"), check_tensors(" 1000);")
     assert (broken.first_bad_n, broken.finding.line) == (2**19, line_with("the narrow count", "tensors.cu"))
     assert refused.exit_code == 0 and "from n = 1001: at most 1000 rows" in str(refused)
-    assert "aten::mul" in str(refused)
+
+
+@pytest.mark.parametrize("positions", COMPUTED)
+def test_indices_that_torch_computes_are_followed(positions):
+    report = check_tensors(positions)
+    assert (report.first_bad_n, report.finding.kind) == (COMPUTED[positions], "out-of-bounds"), report
+
+
+def test_indices_that_were_not_computed_raise_no_alarm():
+    report = check_tensors(NOT_COMPUTED)
+    assert report.exit_code == 3 and "aten::flip" in str(report), report

@@ -14,3 +14,10 @@ at::Tensor first_column(at::Tensor& matrix, int64_t most) {
         flat.data_ptr<at::Half>(), column.data_ptr<at::Half>(), flat.stride(0));
     return column;
 }
+
+__global__ void gather(const float* from, const int* at, float* to) { to[blockIdx.x] = from[at[blockIdx.x]]; }
+
+void pick(const at::Tensor& from, const at::Tensor& positions) {
+    const at::Tensor at = positions.to(at::kInt), to = at::empty({at.numel()}, from.options());
+    gather<<<at.numel(), 1>>>(from.data_ptr<float>(), at.data_ptr<int>(), to.data_ptr<float>());
+}

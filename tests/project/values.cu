@@ -29,6 +29,12 @@ __device__ void integers(unsigned one) {
     assert(__popc(one) == 2 && __umulhi(one, 1u << 31) == 4 && min(-1, int(one)) == -1 && powf(2, one) == 512);
 }
 
+// In the IR its name ends in c", as a string begins.
+template <class T> struct Vec {
+    T x, y;
+    static __device__ Vec of(T value) { return {value, value}; }
+};
+
 __device__ void together(int t) {
     using Scan = cub::BlockScan<int, 64>;
     __shared__ Scan::TempStorage room;
@@ -40,6 +46,8 @@ __device__ void together(int t) {
     assert(sum == t * (t + 1) / 2 && __syncthreads_count(t < 5) == 5 && total == 2016);
     assert(__shfl_xor_sync(~0u, t, 3) == (t ^ 3) && __shfl_up_sync(~0u, t, 1, 8) == (t % 8 ? t - 1 : t));
     assert(cooperative_groups::tiled_partition<16>(cooperative_groups::this_thread_block()).shfl(t, 2) == t / 16 * 16 + 2);
+    assert(cooperative_groups::this_grid().thread_rank() == blockIdx.x * 64 + t);
+    assert(Vec<float>::of(t).x == t);
     assert(__ballot_sync(~0u, t % 32 < 4) == 15);
 }
 

@@ -14,7 +14,7 @@ from workbook.sizes import LARGEST
 
 DEFAULT_MAX_N = 2**34
 # A fault that needs n to be a multiple of something shows again one of these below.
-PERIODS = sorted({*range(2, 9), 10, 12, 100, 1000, 10_000, *(2**power for power in range(4, 34))})
+PERIODS = sorted({*range(1, 9), 10, 12, 100, 1000, 10_000, *(2**power for power in range(4, 34))})
 BUDGET_FOR_PERIODS = 1 / 64
 BUDGET_FOR_BRANCHES = 1 / 8
 TRIES_FOR_BRANCHES = 64

@@ -56,6 +56,9 @@ class Examiner:
             corners = itertools.product(*({0, size - 1} for size in launch.grid))
             others = {_number(corner, launch.grid) for corner in corners}
             others |= {last // 4, last // 2, 3 * last // 4, max(last - 1, 0)}
+            # A stencil skips the border, which may be all that the last block of an axis has.
+            inner = itertools.product(*({max(size - 2, 0), size - 1} for size in launch.grid))
+            others |= {_number(block, launch.grid) for block in inner}
             probes += [self._block(block) for block in sorted(others - {0, last})]
             if not any(probe.finding for probe in probes):
                 probes += self._where_the_work_ends(launch)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from workbook.check.cuda import ir
 
-REFERENCE = re.compile(rf'c"[^"]*"|asm [\w ]*"[^"]*"|@({ir.NAME})')
+REFERENCE = re.compile(rf'[%c]"[^"]*"|asm [\w ]*"[^"]*"|@({ir.NAME})')
 PART = re.compile(
     rf"^(?:define [^\n@]*@({ir.NAME})\((?:[^\n]*\n)*?}}|(?:declare [^\n@]*)?@({ir.NAME})[^\n]*)", re.M
 )

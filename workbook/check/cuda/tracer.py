@@ -64,7 +64,7 @@ class NativeFinding(ctypes.Structure):
 class NativeSlot(ctypes.Structure):
     _fields_ = (
         *((name, c_uint64) for name in ("bytes", "pattern", "itemsize", "fill", "sign", "backing")),
-        *((name, c_uint64) for name in ("element", "known", "known_bytes")),
+        *((name, c_uint64) for name in ("element", "known", "known_bytes", "start", "step", "is_made_up")),
     )
 
 
@@ -280,7 +280,7 @@ def _slot(parameter: Parameter, arg: Any, tables: dict[Buffer, np.ndarray | None
         return NativeSlot(arg.nbytes, 0, arg.itemsize, 0, sign, 0 if table is None else table.ctypes.data)
     if isinstance(arg.fill, str) and arg.fill == "arange":
         fill = 3 if arg.dtype == "bfloat16" else 2 if arg.dtype in dtypes.FLOATS else 1  # wb::Fill
-        return NativeSlot(arg.nbytes, 0, arg.itemsize, fill, sign)
+        return NativeSlot(arg.nbytes, 0, arg.itemsize, fill, sign, step=1)
     element = dtypes.encode(arg.fill, arg.dtype)
     return NativeSlot(
         arg.nbytes, int.from_bytes(element.tobytes() * (8 // arg.itemsize), "little"), arg.itemsize, 0, sign

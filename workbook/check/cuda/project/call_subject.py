@@ -120,6 +120,8 @@ class CallSubject(Subject):
         tracer.load(launched, {renamed(found.symbol): i for i, found in variables if found.device is device})
         outcome = examiner.examine(n, launch, thorough)
         named = [replace(found, kernel=tracer.built.name, names_its_place=True) for found in outcome.findings]
+        if any(slot.is_made_up for slot in launched.slots[: launched.slot_count]):
+            named = [_in_doubt(found) for found in named]
         return replace(outcome, findings=named)
 
     def _examiner(self, index: int) -> Examiner | None:
@@ -177,6 +179,14 @@ class CallSubject(Subject):
         if self.left_out:
             lines.append(f"Not computed, so their results are not real: {', '.join(sorted(self.left_out))}.")
         return lines
+
+
+def _in_doubt(finding: Finding) -> Finding:
+    """Made-up indices can leave a buffer where the real ones would not."""
+    if finding.kind not in ("out-of-bounds", "assertion"):
+        return finding
+    doubt = "That may come from a tensor that was not computed. Launch the kernel directly, with its values."
+    return replace(finding, kind="unfinished", what=f"{finding.what} {doubt}")
 
 
 def _too_much_shared(launched: Launched, place: dict[str, Any]) -> Finding | None:

@@ -63,6 +63,7 @@ SPECIAL_REGISTERS = {
         "laneid": "lane()",
         "warpid": "thread_rank() / 32",
         "smid": "0u",
+        **{"envreg0": "0u", "envreg1": "0u", "envreg2": "256u"},  # where a grid's own barrier would be
         "reserved_smem_offset_1": "reserved_offset",
         "clock": "ticks()",
         "clock64": "ticks()",

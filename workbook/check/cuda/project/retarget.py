@@ -3,7 +3,7 @@
 import re
 
 from workbook.check.cuda import ir, symbols
-from workbook.check.cuda.project.support import Support
+from workbook.check.cuda.project.support import GRID_BARRIER, Support
 from workbook.check.cuda.symbols import Symbols
 from workbook.errors import InputError
 
@@ -15,7 +15,8 @@ BUILT_INS = {
 }
 BUILT_IN_READ = re.compile(r"call [\w ]*@_ZN\d+__cuda_builtin_(\w+)_t17__fetch_builtin_([xyz])Ev\(\)")
 # Their bodies only change the address space, which for us takes real work.
-REPLACED = ("__nv_cvta_generic_to_shared_impl", "__nv_cvta_shared_to_generic_impl")
+CHANGE_THE_SPACE = r"__nv_cvta_(generic_to_shared|shared_to_generic)_impl"
+REPLACED = re.compile(f"{CHANGE_THE_SPACE}|{GRID_BARRIER}")
 GPU_ONLY = re.compile(
     r" addrspace\(\d+\)| ptx_kernel| #\d+\b(?=$|[ ,])|,? comdat(\([^()]*\))?| externally_initialized"
     r"| \"nvvm\.\w+\"(=\"[^\"]*\")?",
@@ -56,7 +57,7 @@ class Retargeted:
 
     def _new_name(self, name: str) -> str:
         head = GPU_ONLY.sub("", self.device.head(name))
-        if (self.device.is_defined(name) and name not in REPLACED) or name in BUILT_INS:
+        if (self.device.is_defined(name) and not REPLACED.fullmatch(name)) or name in BUILT_INS:
             return renamed(name)
         if "addrspace(3)" in self.device.head(name):
             return "wb_dynamic_shared"

@@ -52,6 +52,7 @@ INTRINSICS = {
     r"__assertfail": "__builtin_trap()",
     r"(malloc|free)": r"\1(a)",
 }
+GRID_BARRIER = r"_ZNK18cooperative_groups\w*10grid_group(4sync|12barrier_wait|14barrier_arrive)\w*"
 # atomicrmw's operations, by their names in PTX
 ATOMICS = {"xchg": "exch", "uinc_wrap": "inc", "udec_wrap": "dec", "umin": "min", "umax": "max"}
 ATOMICS |= {"fadd": "add", "fmin": "min", "fmax": "max"}
@@ -167,6 +168,8 @@ def _register_type(kind: str) -> str:
 def _in_words(name: str) -> str:
     if "wmma" in name or ".mma." in name:
         return f"tensor cores ({name.removeprefix('llvm.nvvm.')})"
+    if re.fullmatch(GRID_BARRIER, name):
+        return "a barrier for the whole grid (grid.sync)"
     if "tex_surf" in name:
         return "textures and surfaces"
     return f"the GPU's `{name.removeprefix('llvm.nvvm.')}`"

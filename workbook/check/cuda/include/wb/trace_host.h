@@ -100,7 +100,7 @@ inline Slot& checked_slot(const void* pointer, uint64_t bytes) {
 }
 
 inline void set_fill(Slot& slot, int64_t itemsize, const void* element, int64_t fill) {
-    slot.fill = fill, slot.pattern = slot.known_bytes = 0;
+    slot.fill = fill, slot.step = 1, slot.start = slot.pattern = slot.known_bytes = slot.is_made_up = 0;
     if (element && 8 % itemsize) {
         slot.fill = repeated;
         slot.element = static_cast<char*>(memcpy(take(itemsize), element, itemsize));
@@ -165,6 +165,16 @@ void wb_set_elements(void* to, uint64_t count, int64_t itemsize, const void* ele
     char* start = writable_start(slot, end);
     for (uint64_t at = offset; at < end; at += itemsize) memcpy(start + at, element, itemsize);
 }
+
+bool wb_set_line(void* to, uint64_t count, int64_t start, int64_t step) {
+    Slot& slot = slots[uint64_t(to) >> 56];
+    if (count * slot.itemsize != slot.bytes) return false;
+    set_fill(slot, slot.itemsize, nullptr, arange_integer);
+    slot.start = start, slot.step = step;
+    return true;
+}
+
+void wb_made_up(void* buffer) { slots[uint64_t(buffer) >> 56].is_made_up = 1; }
 
 void wb_transfer(void* to, const void* from, uint64_t bytes) {
     if (!bytes) return;

@@ -17,6 +17,8 @@ struct Slot {
     const char* element;  // what `repeated` repeats
     const char* known;    // what a launcher copied to the buffer's start
     uint64_t known_bytes;
+    uint64_t start, step;  // of arange_integer
+    int64_t is_made_up;    // it stands for integers that were not computed
 };
 
 constexpr uint64_t slot_origin = uint64_t(1) << 55;  // the middle of a slot, so that negative offsets stay in it
@@ -37,7 +39,7 @@ WB_INLINE Line& line_for(uint64_t address) { return lines[spread(address / 64, 1
 WB_INLINE bool holds(const Line& line, uint64_t address) { return line.address == address / 64 && line.epoch == epoch; }
 
 inline uint64_t element(const Slot& slot, uint64_t index) {
-    if (slot.fill == arange_integer) return index;
+    if (slot.fill == arange_integer) return slot.start + slot.step * index;
     if (slot.itemsize == 8) return __builtin_bit_cast(uint64_t, double(index));
     const uint32_t single = __builtin_bit_cast(uint32_t, float(index));
     if (slot.itemsize == 4) return single;

@@ -1,5 +1,5 @@
 // A CUDA device for PyTorch's CPU library. Its tensors have true shapes, over the checker's buffers.
-// Views and fills work. Other operations give results of the right shape, and compute nothing.
+// Views, fills and simple arithmetic work. Other operations give results of the right shape, and compute nothing.
 #define TORCH_ASSERT_ONLY_METHOD_OPERATORS
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -12,6 +12,7 @@
 #include <wb/tensors.h>
 
 #include <cmath>
+#include <numeric>
 
 namespace {
 
@@ -73,6 +74,49 @@ Tensor& fill(Tensor& self, const at::Scalar& value) { return fill_from(self, one
 Tensor& zero(Tensor& self) { return fill(self, 0); }
 at::Scalar item(const Tensor& self) { return first_element(self).item(); }
 
+// An element-wise operation is computed by the CPU's own kernel, at a few places or at all of a small tensor's.
+std::vector<int64_t> places_in(int64_t count) {
+    if (count > 1024) return {0, 1, 2, count / 3, count / 2, count - 2, count - 1};
+    std::vector<int64_t> all(count);
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+}
+
+Tensor sample(const Tensor& tensor, at::IntArrayRef shape) {
+    if (!tensor.dim()) return tensor.is_cuda() ? first_element(tensor) : tensor;
+    const Tensor wide = tensor.expand(shape);
+    const auto places = places_in(wide.numel());
+    const Tensor values = at::empty({int64_t(places.size())}, tensor.options().device(c10::kCPU));
+    const int64_t size = tensor.element_size();
+    for (size_t i = 0; i < places.size(); ++i) {
+        int64_t offset = 0, rest = places[i];
+        for (int d = shape.size() - 1; d >= 0; rest /= shape[d--]) offset += rest % shape[d] * wide.stride(d);
+        wb_transfer((char*)values.data_ptr() + i * size, (char*)tensor.data_ptr() + offset * size, size);
+    }
+    return values;
+}
+
+// Works if the samples are the whole tensor, or all equal, or integers on a straight line through `places`.
+bool fill_from_samples(Tensor out, const Tensor& samples, const std::vector<int64_t>& places) {
+    const Tensor values = samples.to(out.scalar_type()).reshape({-1}).contiguous();
+    if (values.eq(values.select(0, 0)).all().item<bool>()) return fill_from(out, values.select(0, 0)), true;
+    if (!out.is_contiguous()) return false;
+    if (values.numel() == out.numel()) return wb_transfer(out.data_ptr(), values.data_ptr(), out.nbytes()), true;
+    if (!c10::isIntegralType(out.scalar_type(), false)) return false;
+    const Tensor wide = values.to(at::kLong);
+    const int64_t* at = static_cast<const int64_t*>(wide.data_ptr());
+    const int64_t step = at[1] - at[0], spare_bits = 64 - 8 * out.element_size();
+    for (size_t i = 0; i < places.size(); ++i)  // the line wraps where the dtype ends
+        if ((uint64_t(at[i]) - at[0] - uint64_t(step) * places[i]) << spare_bits) return false;
+    return wb_set_line(out.data_ptr(), out.numel(), at[0], step);
+}
+
+void leave_out(const char* operation, const c10::IValue& result) {
+    wb_left_out(operation);
+    if (result.isTensor() && result.toTensor().is_cuda() && c10::isIntegralType(result.toTensor().scalar_type(), true))
+        wb_made_up(result.toTensor().data_ptr());
+}
+
 Tensor& copy(Tensor& self, const Tensor& source, bool) {
     if (!self.numel()) return self;
     const Tensor from = source.is_cuda() ? source : source.to(self.scalar_type()).contiguous();
@@ -80,8 +124,9 @@ Tensor& copy(Tensor& self, const Tensor& source, bool) {
         wb_transfer(self.data_ptr(), from.data_ptr(), self.nbytes());
         return self;
     }
-    if (!self.is_cuda()) return self.copy_(first_element(from));
-    return fill_from(self, from.as_strided({}, {}));  // right for a tensor of one value, as most here are
+    if (!self.is_cuda()) return self.copy_(at::empty(self.sizes(), self.options().device(gpu)).copy_(from).cpu());
+    if (!fill_from_samples(self, sample(from, self.sizes()), places_in(self.numel()))) leave_out("aten::copy_", self);
+    return self;
 }
 
 Tensor& count_up(Tensor& self) {
@@ -93,7 +138,7 @@ Tensor& count_up(Tensor& self) {
 Tensor& arange(const at::Scalar& start, const at::Scalar& end, const at::Scalar& step, Tensor& out) {
     resize(out, {int64_t(std::ceil((end.toDouble() - start.toDouble()) / step.toDouble()))}, {});
     if (start.equal(0) && step.equal(1)) return count_up(out);
-    wb_left_out("aten::arange");
+    if (out.is_floating_point() || !wb_set_line(out.data_ptr(), out.numel(), start.toLong(), step.toLong())) leave_out("aten::arange", out);
     return out;
 }
 
@@ -114,12 +159,27 @@ void move_shapes(c10::IValue& value, c10::Device device) {
     }
 }
 
-void any_other_operation(const c10::OperatorHandle& operation, Stack* stack) {
+bool follow(const c10::OperatorHandle& operation, Stack arguments, const Stack& results) {
+    if (results.size() != 1 || !results[0].isTensor()) return false;
+    const Tensor& out = results[0].toTensor();
+    const bool is_running_sum = operation.schema().name() == "aten::cumsum" && out.dim() == 1;
+    if (!out.numel() || !(operation.hasTag(at::Tag::pointwise) || is_running_sum)) return false;
+    for (c10::IValue& argument : arguments)
+        if (argument.isTensor() && argument.toTensor().defined()) argument = sample(argument.toTensor(), out.sizes());
+    try {
+        operation.callBoxed(&arguments);
+    } catch (const c10::Error&) {  // such as a division by a tensor that holds zeros
+        return false;
+    }
+    auto places = places_in(out.numel());
+    if (is_running_sum) std::iota(places.begin(), places.end(), 0);  // a line only if the terms are equal
+    return fill_from_samples(out, arguments[0].toTensor(), places);
+}
+
+// Leaves results of the right shapes on the stack.
+void make_results(const c10::OperatorHandle& operation, Stack* stack) {
     const auto& schema = operation.schema();
     const auto* alias = schema.returns().empty() ? nullptr : schema.returns()[0].alias_info();
-    if (alias && !alias->isWrite())  // a view touches no element, so the CPU's kernel serves
-        return operation.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
-    wb_left_out(schema.name().c_str());
     const size_t first = stack->size() - schema.arguments().size();
     if (alias || schema.returns().empty()) {  // it returns the tensors that it was to write into
         Stack written;
@@ -136,6 +196,20 @@ void any_other_operation(const c10::OperatorHandle& operation, Stack* stack) {
         wb_give_up(("The launcher calls " + schema.name() + ", whose result has no known shape without a GPU.").c_str());
     }
     for (size_t i = first; i < stack->size(); ++i) move_shapes((*stack)[i], gpu);
+}
+
+void any_other_operation(const c10::OperatorHandle& operation, Stack* stack) {
+    const auto& schema = operation.schema();
+    const auto* alias = schema.returns().empty() ? nullptr : schema.returns()[0].alias_info();
+    if (alias && !alias->isWrite())  // a view touches no element, so the CPU's kernel serves
+        return operation.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
+    const size_t first = stack->size() - schema.arguments().size();
+    const Stack arguments(stack->begin() + first, stack->end());
+    make_results(operation, stack);
+    const Stack results(stack->begin() + first, stack->end());
+    if (follow(operation, arguments, results)) return;
+    wb_left_out(schema.name().c_str());
+    for (const c10::IValue& result : results) leave_out(schema.name().c_str(), result);
 }
 
 TORCH_LIBRARY_IMPL(aten, CUDA, library) {

@@ -7,6 +7,8 @@ extern "C" {
 // A new buffer, full of one element. `sign` is 1 or 2 for signed or unsigned integers; `fill` is a wb::trace::Fill.
 void* wb_allocate(int64_t count, int64_t itemsize, int64_t sign, const void* element, int64_t fill);
 void wb_set_elements(void* to, uint64_t count, int64_t itemsize, const void* element, int64_t fill);
+bool wb_set_line(void* to, uint64_t count, int64_t start, int64_t step);  // only for a whole buffer of integers
+void wb_made_up(void* buffer);
 void wb_transfer(void* to, const void* from, uint64_t bytes);
 void* wb_variable(const void* symbol, uint64_t offset);
 
