@@ -17,6 +17,7 @@ CALL = re.compile(rf"(?:call|invoke) [^@\n]*@({ir.NAME})\((.*)\)")
 BLOCK_INDEX = re.compile(r"@(_ZL8)?blockIdx\b|sreg\.ctaid")
 THREAD_INDEX = re.compile(r"@(_ZL9)?threadIdx\b|sreg\.tid")
 GRID_SIZE = re.compile(r"@(_ZL\d)?(blockDim|gridDim)\b|sreg\.n(tid|ctaid)")
+BLOCK_COUNT = re.compile(r"@(_ZL7)?gridDim\b|sreg\.nctaid")
 INDEXING = re.compile(r"getelementptr [^,]*, ptr [^,]+, i\d+ [^,]+$")  # p[i], and not a struct's field
 # wb::Format<exponent bits, fraction bits>, which every half and bfloat16 goes through.
 SMALL_FLOAT = re.compile(r".*2wb6FormatILi\d+ELi(\d+)E\w*?6(encode|decode)")
@@ -30,7 +31,7 @@ class History:
     """The instructions that a value was computed from, and what they read."""
 
     values: frozenset[Value]
-    traits: frozenset[str]  # opcodes, and "block", "thread", "grid size", "data" or "counter"
+    traits: frozenset[str]  # opcodes, the grid's built-in numbers, "data" or "counter"
 
 
 class Function:
@@ -121,6 +122,7 @@ class Flow:
         text = function.instructions.get(value, "")
         opcode, operands = function.opcode(value), function.operands(value)
         built_ins = {"block": BLOCK_INDEX, "thread": THREAD_INDEX, "grid size": GRID_SIZE}
+        built_ins["block count"] = BLOCK_COUNT
         traits = {trait for trait, pattern in built_ins.items() if pattern.search(text)}
         if function.is_counter(value):
             traits.add("counter")

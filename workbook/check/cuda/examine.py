@@ -93,21 +93,29 @@ class Examiner:
         sizes = (*launch.grid, *launch.block)
         at = [0] * 6
 
-        def steps_at(axis: int, position: int) -> int:
+        def work_at(axis: int, position: int) -> tuple[int, int]:
+            """In turns of a grid-stride loop, and in steps, which also vary with what each turn does."""
             spot = (*at[:axis], position, *at[axis + 1 :])
             threads = {0, _number(spot[3:], launch.block)}
             probe = self._probe(_number(spot[:3], launch.grid), threads, 2 * self._effort.one_thread)
-            return STEP_CAP if _has_fault(probe) else probe.steps  # a fault cuts the extra turn short
+            if _has_fault(probe):  # it cuts the extra turn short
+                return STEP_CAP, STEP_CAP
+            return probe.grid_turns, probe.steps
+
+        def last_with_more_work(axis: int) -> int:
+            lowest = int(axis >= 3)  # thread 0 always runs, so its own count is not comparable
+            least, most = work_at(axis, sizes[axis] - 1), work_at(axis, lowest)
+            unit = 0 if least[0] and most[0] > least[0] else 1
+            if most[unit] <= least[unit]:
+                return 0
+            positions = range(sizes[axis] - 1)
+            return (
+                bisect_left(positions, True, lowest, key=lambda p: work_at(axis, p)[unit] <= least[unit]) - 1
+            )
 
         for axis in (2, 1, 0, 5, 4, 3):
             if sizes[axis] > 2 and (axis < 3 or not self._whole_blocks_fit):
-                fewest = steps_at(axis, sizes[axis] - 1)
-                lowest = int(axis >= 3)  # thread 0 always runs, so its own count is not comparable
-                if steps_at(axis, lowest) > fewest:
-                    positions = range(sizes[axis] - 1)
-                    at[axis] = (
-                        bisect_left(positions, True, lowest, key=lambda p: steps_at(axis, p) <= fewest) - 1
-                    )
+                at[axis] = last_with_more_work(axis)
         block, thread = _number(at[:3], launch.grid), _number(at[3:], launch.block)
         return [self._block(block, thread)] if block or thread else []
 

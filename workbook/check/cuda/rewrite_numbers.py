@@ -34,6 +34,8 @@ def binary(code: Emitter, it: Instruction) -> str | None:
                 "arithmetic",
                 flags | (SIGNED if it.is_signed else 0) | roles.of_arithmetic(code, it, a, b),
             )
+            if not code.quiet and roles.is_grid_stride(code, it, a, b):
+                code.hook("void", "grid_turn")
             if not it.is_signed:
                 tags = [literal_tag(code, op, kind, a, is_left=True), literal_tag(code, op, kind, b)]
         operands = (code.wide(kind, a), tags[0], code.wide(kind, b), tags[1])

@@ -61,6 +61,13 @@ def is_size_test(code: Emitter, it: Instruction) -> bool:
     return not _traits(code, it.name) & {"block", "thread", "data", "counter", *periodic}
 
 
+def is_grid_stride(code: Emitter, it: Instruction, a: str, b: str) -> bool:
+    """Whether it steps a counter by the size of the grid, as `i += gridDim.x * blockDim.x` does."""
+    if it.opcode != "add" or not code.module.flow.function(code.name).is_counter(it.name):
+        return False
+    return any(_traits(code, step) & {"block count", "counter"} == {"block count"} for step in (a, b))
+
+
 def by_history(code: Emitter, value: str) -> int:
     traits = _traits(code, value)
     role = COUNTER if code.module.flow.function(code.name).is_counter(value) else 0

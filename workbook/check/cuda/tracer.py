@@ -57,6 +57,7 @@ class NativeFinding(ctypes.Structure):
         *((name, c_int64) for name in ("op", "bits", "got", "origin_place", "role", "padding")),
         *((name, c_int64) for name in ("event", "place", "thread")),
         *((name, c_int64) for name in ("slot", "offset", "size", "steps", "has_waited", "thread_steps")),
+        ("grid_turns", c_int64),
         ("margins", c_double * MARGIN_COUNT),
     )
 
@@ -81,6 +82,7 @@ class Probe:
     finding: Finding | None
     steps: int
     thread_steps: int
+    grid_turns: int
     capped: bool
     has_waited: bool  # a barrier was passed, so threads that were left out may have mattered
 
@@ -157,9 +159,8 @@ class Tracer:
         if not self.margins:
             self.margins = {test: margin for test, margin in enumerate(raw.margins[:]) if margin}
         finding = self._interpret(raw, block) if raw.event else None
-        return Probe(
-            finding, raw.steps, raw.thread_steps, EVENTS[raw.event] == "step_cap", bool(raw.has_waited)
-        )
+        is_capped = EVENTS[raw.event] == "step_cap"
+        return Probe(finding, raw.steps, raw.thread_steps, raw.grid_turns, is_capped, bool(raw.has_waited))
 
     def _interpret(self, raw: NativeFinding, block: int) -> Finding:
         thread = coordinates(raw.thread, self.launch.block)

@@ -40,6 +40,7 @@ struct Finding {
     Place place;  // where the event happened
     int64_t thread, slot, offset, size, steps, has_waited;
     int64_t thread_steps;  // since the latest thread started
+    int64_t grid_turns;    // of loops that stride over the grid
     double margins[margin_count];  // by how much each test on the size passed or failed; 0 if it was not reached
 };
 
@@ -66,6 +67,8 @@ WB_SLOW void report(Event event, Place place, const Origin& origin) {
 WB_HOOK void wb_step(Place place) {
     if (!WB_LIKELY(++steps <= step_limit)) stop(step_cap, place);
 }
+
+WB_HOOK void wb_grid_turn() { ++finding.grid_turns; }
 
 WB_HOOK void wb_stop(int64_t event, Place place) { stop(Event(event), place); }
 
