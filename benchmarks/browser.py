@@ -43,7 +43,7 @@ def main() -> None:
         for path in NOTEBOOKS:
             with open_notebook(path.name) as tab:
                 tab.run_all()
-                for name in (name for name in Notebook(path.name[:2]).cells if name.startswith("explore")):
+                for name in Notebook(path.name[:2]).sliders:
                     latency = p95(tab.cell(name))
                     report(f"{path.stem}, {name}, p95", latency, "ms", most=150)
                     slowest = max(slowest, latency)

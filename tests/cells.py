@@ -42,6 +42,11 @@ class Notebook:
     def __getitem__(self, variable):
         return self.namespace[variable]
 
+    @property
+    def sliders(self):
+        code = [cell.id for cell in self.document.cells if cell.cell_type == "code"]
+        return [name for name in code if name.startswith("explore")]
+
     def source(self, name):
         """The code of a cell, or the one code block of a folded solution."""
         cell = self.cells[name]

@@ -219,3 +219,10 @@ def test_integer_operations_agree_with_python():
         assert (result.held % 2**32).tolist() == [
             reference(*pair) % 2**32 for pair in zip(a.tolist(), b.tolist(), strict=True)
         ]
+
+
+@needs_triton
+def test_a_library_may_ask_for_the_clock_rate(cell):
+    cell("import triton.testing")
+    checked = cell("wb.check_triton(lambda n: triton.testing.nvsmi(['clocks.max.sm'])[0] and call(n))")
+    assert checked.first_bad_n == 524289

@@ -38,10 +38,6 @@ def enter(explorer, text):
     box.press("Enter")
 
 
-def sliders(path):
-    return [name for name in Notebook(path.name[:2]).cells if name.startswith("explore")]
-
-
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_lesson(open_notebook, path):
     with open_notebook(path.name) as tab:
@@ -49,7 +45,7 @@ def test_a_lesson(open_notebook, path):
         expect(still).to_be_visible()
         shoot(tab, f"{path.stem}-unrun")
         tab.run_all()
-        for name in sliders(path):
+        for name in Notebook(path.name[:2]).sliders:
             # As a reader arrives: Shift+Enter runs the cell, and moves on to the next.
             explorer = tab.step_through(name).locator(".workbook-explorer")
             expect(explorer.locator("img.widget-image")).to_have_attribute("alt", re.compile(r"\w"))
@@ -81,7 +77,7 @@ def test_a_saved_notebook_reopens_with_its_pictures(open_notebook):
 def test_checking_your_own_kernel(open_notebook):
     with open_notebook(Notebook("07").path.name) as tab:
         tab.run_all()
-        picture = tab.cell("found").locator(".jp-RenderedImage img")
+        picture = tab.cell("found").locator(".jp-OutputArea img")
         shoot(tab, "07-found")
         before = picture.get_attribute("src")
         tab.type_and_run("mine", substitute(Notebook("07").source("mine"), "int row", "unsigned row"))

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import random
+import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -86,7 +87,7 @@ class Trial:
         drawn = _draw(self.case, rng)
         case = drawn if isinstance(drawn, tuple) else (drawn,)
         pairs = zip(self.judge.names, case, strict=False)
-        name = self.name or ", ".join(f"{name} = {value!s:.80}" for name, value in pairs)
+        name = self.name or ", ".join(f"{name} = {_brief(value)}" for name, value in pairs)
         try:
             return name, judges.call(self.judge.fault, answer, *case, rng=rng)
         except (Exception, SystemExit) as error:
@@ -155,6 +156,10 @@ def source_of(answer: Any) -> str:
 
 def fingerprint(answer: Any) -> str:
     return hashlib.sha256("".join(source_of(answer).split()).encode(errors="replace")).hexdigest()[:6]
+
+
+def _brief(value: Any) -> str:
+    return textwrap.shorten(str(value), 240, placeholder=" ...")
 
 
 def _has_chance(case: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import math
 import random
 import re
 from collections.abc import Callable, Mapping
@@ -136,6 +137,8 @@ def function(reference: Callable[..., Any], name: str | None, guard: bool, trap:
 
 
 def _whole_number(answer: Any) -> int:
+    if dtypes.is_array(answer) and math.prod(answer.shape) == 1:
+        answer = answer.item()
     if isinstance(answer, str):
         return parse_size(answer)
     if isinstance(answer, int | np.integer) or (isinstance(answer, float) and answer.is_integer()):

@@ -159,6 +159,6 @@ ROUNDED_UP = {
 }
 # Single pairs are traced as well, since an overflow on the way can leave the result right.
 check_remainder = _elementwise("int64", "{} % {}", operator.mod, REMAINDERS, starter="9ab228") + wb.exercise(
-    lambda a, b, out, n: a % b, [(-TOP - 1, 3), (TOP, -3)], _one_pair
+    lambda a, b, out, n: a % b, [(-TOP - 1, 3), (TOP, -3), (TOP - 1, TOP)], _one_pair
 )
 check_ceil_div = _elementwise("uint64", "{} / {} rounded up", wb.cdiv, ROUNDED_UP, starter="457ce1")

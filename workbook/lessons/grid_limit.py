@@ -112,9 +112,10 @@ def _copier(fault: str) -> Callable[[np.ndarray, np.ndarray], None]:
         for first in range(0, launches * chunk, chunk):
             target = out[first : first + chunk]
             source = x[0 if fault == "same source" else first :][: len(target)]
-            buffers = [Buffer("float64", len(target), part) for part in (source, target)]
+            wide = "float64" if x.dtype.kind == "f" else "int64"  # the kernel moves 8 bytes as they are
+            buffers = [Buffer(part.astype(wide).view("float64")) for part in (source, target)]
             launch = Launch(COPY, (1, 1, len(target)), 1, buffers, check=fault != "one launch")
-            target[:] = device.run(launch).outputs[1]
+            target[:] = device.run(launch).outputs[1].view(wide)
 
     return copy
 

@@ -55,6 +55,7 @@ check_window_sums = exercise(
         (1, 1, 1),
         (5, 4, 3),
         (range(200, 400), range(100, 200), range(40, 100)),
+        (2, 100_000, range(70_000, 100_000)),
         (range(70, 100), range(2**26, 2**27), range(2, 9)),
         (range(3, 6), range(2**31 - 99, 2**31), range(2, 9)),
     ],

@@ -137,21 +137,21 @@ def _turns_negative(n: int) -> bool:
     return bool(device.run(launch).outputs[0][0])
 
 
-def _add_launch(kernel: Kernel, n: int, blocks: int, rng: np.random.Generator) -> Launch:
-    step = blocks * 1024
+def _add_launch(kernel: Kernel, n: int, blocks: int, block: int, rng: np.random.Generator) -> Launch:
+    step = blocks * block
     threads = np.array([0, rng.integers(step), (n - 1) % step, step - 1])
     watch = np.unique(np.concatenate([np.arange(thread, n, step) for thread in threads]))
     x = Buffer("int32", n, rng.integers(1000, size=watch.size), watch)
-    return Launch(kernel, blocks, 1024, [x, n], blocks=threads // 1024)
+    return Launch(kernel, blocks, block, [x, n], blocks=threads // block)
 
 
 check_boundary = exercise(breaks=_turns_negative)
 check_loop = exercise(
     lambda x, n: x + 1,
     [
-        (range(20_000, 90_000), range(2, 8)),
-        *((n, cdiv(n, 1024)) for n in (5, 2**30 + 1, 2**32 - 1023, 2**32 + 1)),
-        (range(2**33, 2**33 + 2**30), range(2**22 + 1, 2**22 + 2**20)),
+        (range(20_000, 90_000), range(2, 8), range(32, 513, 32)),
+        *((n, cdiv(n, 1024), 1024) for n in (5, 2**30 + 1, 2**32 - 1023, 2**32 + 1)),
+        (range(2**33, 2**33 + 2**30), range(2**22 + 1, 2**22 + 2**20), 1024),
     ],
     _add_launch,
     starter="bf5409",

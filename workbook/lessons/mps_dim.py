@@ -179,6 +179,7 @@ SHAPES += [(65536, 65536), (INT_MAX, 2, INT_MAX), *((2,) * d + (2**31,) for d in
 ARRAYS: list[tuple[Shape, int]] = [((5, 3), 4), ((), 8), ((INT_MAX,), 1), ((INT_MAX,), 4), ((2**30,), 4)]
 ARRAYS += [((2**30 + 1,), 4), ((65536, 65536), 1), ((641, 6700417), 1), ((2**30, 2**30, 2), 8)]
 ARRAYS += [((2**29, INT_MAX), 16), ((0, 5), 4), ((2**30, 2**30, 0), 4), ((2**30,) * 5, 1)]
+ARRAYS += [((2**30,) * 40 + (0,), 1)]
 
 _guard = functools.partial(wb.exercise, function="check", guard=True)
 check_dims = _guard(_dims_fit, {f"shape {shape}": (shape, len(shape)) for shape in SHAPES}, starter="c83709")

@@ -129,7 +129,7 @@ def _guard_fault(guard: Callable[[torch.Tensor], Any], shape: list[int], strides
     said = guard(view)
     if said in (True, False) and bool(said) == (last < 2**31):
         return None
-    return f"it returns {said!r:.40}, and the last element lies at offset {last}."
+    return f"it returns {said!r:.40}, and the last element lies {last} places after the first."
 
 
 check_boundary = exercise(breaks=_offset_overflows)

@@ -166,14 +166,26 @@ def _lookup_fault(kernel: Any, words: int, tokens: int, width: int, rng: np.rand
     arrays = [
         Array((tokens,), "int32", programs, chosen),
         Array((words, width), "float16", chosen, vectors),
-        Array((tokens + 50, width), "float16", [*programs, tokens]),  # spare rows catch a missing mask
+        Array((tokens, width), "float16", programs),
     ]
     ran = triton_run.on_cpu(lambda *tensors: kernel[(tokens,)](*tensors, width, 4096), arrays, programs)
-    *rows, spare_row = ran.outputs[2]
-    for program, word, got, vector in zip(programs, chosen, rows, vectors, strict=True):
+    for program, word, got, vector in zip(programs, chosen, ran.outputs[2], vectors, strict=True):
         if not np.array_equal(got, vector):
             return f"row {program} of out should be row {word} of the table, and is not."
-    return "it writes past the end of out." if spare_row.any() else None
+    return None
+
+
+def _lookup_stray(kernel: Any, width: int) -> str | None:
+    """A missing mask leaves the right rows behind, so only the checker can see it."""
+
+    def call(tokens: int) -> None:
+        import torch
+
+        ids = torch.arange(tokens, dtype=torch.int32, device="cuda")
+        kernel[(tokens,)](ids, *(torch.empty(tokens, width, device="cuda") for _ in range(2)), width, 4096)
+
+    checked = check_triton(call, max_n=2)
+    return f"it is not safe.\n{checked}" if checked.kind else None
 
 
 def _corners_fault(kernel: Any, rows: int, columns: int, rng: np.random.Generator) -> str | None:
@@ -184,11 +196,12 @@ def _corners_fault(kernel: Any, rows: int, columns: int, rng: np.random.Generato
     return None if got == corners else f"out is {got}, and should be {corners}."
 
 
-check_lookup = exercise(
+check_lookup = exercise(cases=[100, 1], judge=_lookup_stray) + exercise(
     cases=[
-        (50, 7, 100),
+        (50, 7, 4096),
         (range(720_000, 900_000), 7, range(3000, 4096)),
         (50, range(720_000, 900_000), range(3000, 4096)),
+        (range(1_500_000, 2_000_000), range(1_500_000, 2_000_000), range(3000, 4096)),
     ],
     judge=_lookup_fault,
     starter="10c54b",
@@ -198,6 +211,7 @@ check_corners = exercise(
         (4, 5),
         (range(47_000, 65_000), range(47_000, 65_000)),
         (range(33_000, 46_000), range(33_000, 46_000)),
+        (range(66_000, 90_000), range(66_000, 90_000)),
         (1, range(2**30, 2**31)),
         (range(2**31, 2**32), 1),
     ],

@@ -145,18 +145,18 @@ def _task(grid: Callable[[int], int], expected: Callable[..., np.ndarray], start
 
     def judge(answer: Kernel, n: int, rng: np.random.Generator) -> str | None:
         # The listed sizes hold ones, which makes a first mistake easy to read.
-        # Row n is a spare after the matrix, to catch a missing bounds test.
+        # Two spare rows follow the matrix, to catch a missing bounds test.
         is_plain = n in SIZES_OF_ONES
         edges = np.union1d(
             spread(0, n - 1, 24) if is_plain else rng.integers(n, size=24), [0, 1, n - 2, n - 1, n]
         )
-        row, col = np.meshgrid(edges, edges[:-1], indexing="ij")
+        row, col = np.meshgrid([*edges, n + 1], edges[:-1], indexing="ij")
         before = np.ones_like(row) if is_plain else rng.integers(1, 1000, row.shape)
-        job = Launch(answer, grid(n), 128, [Buffer("float32", (n + 1) * n, before, row * n + col), n])
+        job = Launch(answer, grid(n), 128, [Buffer("float32", (n + 2) * n, before, row * n + col), n])
         [got] = run(job).outputs
         wanted = np.where(row < n, expected(before, row, col), before)
         for at in map(tuple, np.argwhere(got != wanted)):
-            outside = ", past the end of the matrix," if row[at] == n else ""
+            outside = ", past the end of the matrix," if row[at] >= n else ""
             return f"row {row[at]}, column {col[at]}{outside} holds {got[at]:g} but should hold {wanted[at]}."
         return None if is_plain else overflow_in(job)
 

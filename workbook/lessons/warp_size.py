@@ -216,6 +216,7 @@ CACHES += [
     (4, 0, 0, 32),
 ]
 CACHES += [(2**26, 64, 0, 64), (2**26, 64, 2**32, 64), (4, 2**32 + 32, 128, 32), (2**58 + 1, 64, 64, 64)]
+CACHES += [(1, 3, 3, 3), (5, 48, 256, 48), (4, 2**32 + 32, 2**34 + 128, 32)]
 
 check_lookup = wb.exercise(cases=WIDTHS, judge=_lookup_fault, starter="dc9cc7")
 check_lookup += wb.exercise(cases=[(range(2**26 + 1, 2**27), 64)], judge=_lookup_overflow)

@@ -21,7 +21,7 @@ REPAIRS = {
     "assertion": "Refuse this size in the wrapper, with an error that the caller can catch.",
     "unfinished": "",
 }
-OTHER_LESSONS = {"float-index": "02_floor_div_crash", "launch-limit": "04_accessor_limit"}
+OTHER_LESSONS = {"float-index": "11_float_positions", "launch-limit": "09_grid_limit"}
 
 
 def finding(kind: str, what: str, place: Place | None, kernel: str | None = None, where: str = "") -> Finding:

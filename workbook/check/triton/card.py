@@ -149,6 +149,7 @@ def _install_in_triton() -> None:
     )
     triton.runtime.driver.set_active(driver)
     triton.testing.do_bench = triton.testing.do_bench_cudagraph = benchmark
+    triton.testing.nvsmi = lambda clocks: [TRITONS_PROPERTIES["sm_clock_rate"] // 1000] * len(clocks)
     triton.knobs.runtime.interpret = False  # whatever the user's file puts in the environment
     triton.runtime.JITFunction.run = launches.launch
     triton.runtime.Autotuner.run = launches.tune

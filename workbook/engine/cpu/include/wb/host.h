@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 
+#include <wb/builtins.h>
 #include <wb/call.h>
 
 #ifndef NAN  // macOS leaves these to a header that we do not have

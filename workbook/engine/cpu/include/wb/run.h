@@ -43,6 +43,16 @@ static volatile int64_t blocks_done;
 inline int64_t shared_size(const WbShared& array) { return array.margin ? array.bytes : grid->shared_bytes; }
 inline int64_t shared_room(const WbShared& array) { return array.margin ? array.bytes + array.margin : sizeof wb_dynamic_shared; }
 
+inline void prepare_shared() {
+    long long total = 0;
+    for (const WbShared* array = wb_shared_arrays; array->start; ++array) {
+        memset(array->start, junk, shared_room(*array));
+        total += shared_size(*array);
+    }
+    if (size_t(total) > sizeof wb_dynamic_shared)
+        stop("The kernel needs %lld bytes of shared memory. No card gives a block more than %zu.", total, sizeof wb_dynamic_shared);
+}
+
 inline void check_shared_margins() {
     for (const WbShared* array = wb_shared_arrays; array->start; ++array) {
         const int64_t size = shared_size(*array), margin = shared_room(*array) - size;
@@ -74,7 +84,7 @@ template <auto Kernel> void run_blocks(const Launch* described, Grid* common, in
     grid = common, is_sharing = mode == Mode::sharing, atomics_done = 0;
     volatile Core& core = grid->cores[number];
     core.thread = this_thread(), core.first_block = 0, core.say_where = say_where;
-    for (const WbShared* array = wb_shared_arrays; array->start; ++array) memset(array->start, junk, shared_room(*array));
+    prepare_shared();
 
     const int64_t started = nanoseconds_worked(), end = grid->end;
     const int64_t* const chosen = grid->chosen;
