@@ -124,6 +124,8 @@ TABLE = "wb::tensor({9000}, at::kFloat)"
 COMPUTED = {  # positions in a table of 9,000, and the first n at which one is outside it
     "wb::tensor({n}, at::kLong, wb::arange).mul(3).add(2)": 3001,
     "wb::tensor({n}, at::kLong, 4).cumsum(0)": 2250,
+    "wb::tensor({n}, at::kLong, wb::arange).max()": 9001,
+    "wb::tensor({n}, at::kLong, 2).sum()": 4500,
     "wb::tensor({n}, at::kInt, wb::arange).mul(wb::tensor({n}, at::kInt, wb::arange))": 96,
 }
 NOT_COMPUTED = "wb::tensor({n}, at::kLong, 1).flip(0).sub(1)"
