@@ -63,7 +63,7 @@ def add_to(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     given = {key: value for key in batch.KEYS if (value := getattr(options, key)) is not None}
     path = Path(options.file)
-    if path.suffix != ".toml":
+    if path.suffix.lower() != ".toml":
         request = Request(**given)
         results = [batch.Result(path.name, request, request.run())]
         summary, text = results[0].as_json(), f"{path.name}: {results[0].outcome}"

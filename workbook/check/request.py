@@ -53,7 +53,7 @@ class Request:
 
     @property
     def way(self) -> str:
-        return TRITON if self.path.suffix == ".py" else KERNEL if self.call is None else LAUNCHER
+        return TRITON if self.path.suffix.lower() == ".py" else KERNEL if self.call is None else LAUNCHER
 
     def validate(self) -> None:
         validate_max_n(parse_size(self.max_n))
