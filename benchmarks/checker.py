@@ -88,10 +88,11 @@ def kernels() -> None:
         command = [sys.executable, "-m", "workbook", "check", str(path), f"--max-n={max_n}"]
         command += [f"--{key}={value}" for key, value in launch.items()]
         with tempfile.TemporaryDirectory() as cache:
-            seconds, peak, codes = watch([command], {**os.environ, "WORKBOOK_CACHE": cache}, with_roots=True)
+            environment = {**os.environ, "WORKBOOK_CACHE": cache}
+            seconds, peak, codes = watch([command], environment, with_roots=True, every=0.2)
         assert codes == [path.stem == "bug"], path
         times.append(seconds)
         peaks.append(peak)
-    report(f"Median time of {len(FILES)} files", statistics.median(times), "s", most=2)
+    report(f"Median time of {len(FILES)} files", statistics.median(times), "s", most=1.5)
     report(f"Longest time ({FILES[times.index(max(times))].parent.name})", max(times), "s")
     report("Peak memory, with the compiler and the worker", max(peaks) / MIB, "MiB", most=300)

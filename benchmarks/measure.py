@@ -57,5 +57,6 @@ def watch(
             with contextlib.suppress(psutil.Error):
                 family += root.children(recursive=True)
         peak = max(peak, sum(map(memory, family)))
-        time.sleep(every)
+        with contextlib.suppress(psutil.TimeoutExpired):
+            running[0].wait(every)
     return time.perf_counter() - started, peak, [root.returncode for root in roots]

@@ -64,7 +64,7 @@ def launchers():
 
 
 def check(call):
-    return Request("launchers.cu", **BUILD).run_call(launchers(), CALLS.index(call))
+    return Request("launchers.cu", **BUILD).run_call(launchers, CALLS.index(call))
 
 
 def line_with(text, file):
@@ -142,7 +142,7 @@ def tensor_launchers():
 
 def check_tensors(part):
     [index] = [i for i, call in enumerate(TENSOR_CALLS) if part in call]
-    return Request("tensors.cu", max_n="2**24").run_call(tensor_launchers(), index)
+    return Request("tensors.cu", max_n="2**24").run_call(tensor_launchers, index)
 
 
 def test_tensors():

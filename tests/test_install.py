@@ -44,7 +44,8 @@ def test_an_installed_package_runs_lesson_01_outside_the_checkout(tmp_path, sour
     call(tmp_path / "env/bin/workbook", "handout", "--lesson", "01", cwd=tmp_path)
     assert (tmp_path / "handout/students" / f"{NOTEBOOKS[1].stem}.slides.html").is_file()
     command = (python, "-m", "pytest", "--nbval", "--nbval-current-env", NOTEBOOKS[1].name)
-    assert re.search(r"= \d\d passed", call(*command, cwd=folder, WORKBOOK_CACHE=str(tmp_path / "cache")))
+    cache = str(tmp_path.parent / "installed-cache")  # cold for the first install, and shared with the second
+    assert re.search(r"= \d\d passed", call(*command, cwd=folder, WORKBOOK_CACHE=cache))
 
 
 def test_a_tagged_cell_is_skipped_with_no_conftest(tmp_path):

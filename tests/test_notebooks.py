@@ -90,27 +90,15 @@ def test_answers_hints_and_solutions_are_folded_and_tagged(number):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is for Linux")
 @pytest.mark.parametrize("number", NUMBERS)
-def test_every_kernel_cell_compiles_with_nvrtc(number, monkeypatch):
-    from workbook.engine import device
+def test_every_kernel_cell_compiles_with_nvrtc(number):
+    """Even those that are only traced. test_ptx.py runs the rest, and so compiles the templates in full."""
     from workbook.engine.cuda import nvrtc
 
-    book = Notebook(number)
-    launched = set()
-    build = compiler.build_kernel
-    monkeypatch.setenv("WORKBOOK_DEVICE", "cpu")
-    monkeypatch.setattr(compiler, "build_kernel", lambda *key: launched.add(key) or build(*key))
-    assert device.current().kind == "cpu"
-    for name, cell in book.cells.items():  # running them shows which template instances are used
-        is_skipped = cell.source.startswith("%%isolated") or "needs-triton" in cell.metadata.get("tags", [])
-        if cell.cell_type == "code" and not is_skipped:
-            book.run(name)
-    for label, text in compiled_cells(book, "kernel"):
+    for label, text in compiled_cells(Notebook(number), "kernel"):
         kernel = Kernel(text, label)
         nvrtc.check_syntax(kernel, "sm_75")
-        launched |= {(kernel, name) for name in instances(kernel)}
-        assert any(used.label == label for used, _ in launched), f"{label} is never compiled in full"
-    for kernel, name in launched:
-        assert nvrtc.compile_kernel(kernel, name, "sm_75").cubin.startswith(b"\x7fELF")
+        for name in instances(kernel):
+            assert nvrtc.compile_kernel(kernel, name, "sm_75").cubin.startswith(b"\x7fELF")
 
 
 def test_our_cpp_compiles_for_apple_silicon():

@@ -15,7 +15,6 @@ from typing import Any
 
 import psutil
 
-from workbook.check.cuda.project.host import Launchers
 from workbook.check.report import FAULT, NOTHING_FOUND, UNFINISHED, UNUSABLE, Report
 from workbook.check.request import LAUNCHER, OPTIONS_OF, Request
 from workbook.code import Code
@@ -183,7 +182,7 @@ class _SharedCompile:
     def __init__(self, requests: dict[str, Request]) -> None:
         self.requests = requests
         self.calls = {name: Code(it.call or "", f"the call of {name}") for name, it in requests.items()}
-        self.built: Launchers | CompileError | None = None
+        self.built: Any = None  # the launchers, or their compile error
         self.lock = threading.Lock()
 
     def run(self, name: str) -> Report:
@@ -193,11 +192,12 @@ class _SharedCompile:
                 self.built = self.built or request.launchers(list(self.calls.values()))
             except CompileError as error:
                 self.built = error
-        if isinstance(self.built, Launchers):
-            return request.run_call(self.built, list(self.calls).index(name))
+        if not isinstance(self.built, CompileError):
+            return request.run_call(lambda: self.built, list(self.calls).index(name))
         if len(self.calls) == 1 or "the call of " not in str(self.built):
             raise self.built
-        return request.run_call(request.launchers([self.calls[name]]), 0)  # another's call may be to blame
+        # Another check's call may be to blame.
+        return request.run_call(lambda: request.launchers([self.calls[name]]), 0)
 
 
 def exit_code(results: list[Result]) -> int:

@@ -1,13 +1,14 @@
 """One check, as a command line or a table of checks.toml asks for it, and the language that answers it."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from workbook.check.cuda import flags, plan_subject
 from workbook.check.cuda.flags import Flags
 from workbook.check.cuda.plan import Plan
-from workbook.check.cuda.project import call_subject, host
 from workbook.check.report import Report
 from workbook.check.search import validate_max_n
 from workbook.code import Code, Kernel
@@ -15,6 +16,9 @@ from workbook.engine import device
 from workbook.engine.worker.parent import Worker
 from workbook.errors import InputError
 from workbook.sizes import parse_size
+
+if TYPE_CHECKING:  # a lone kernel should not wait for these imports
+    from workbook.check.cuda.project.host import Launchers
 
 FILE_BYTES_LIMIT = 2**20
 COMPILING = {"include", "define", "undefine", "std", "compile_commands"}
@@ -73,7 +77,7 @@ class Request:
     def run(self, worker: Worker = device.cpu_worker) -> Report:
         self.validate()
         if self.way == LAUNCHER:
-            return self.run_call(self.launchers([Code(self.call or "", "--call")]), 0)
+            return self.run_call(lambda: self.launchers([Code(self.call or "", "--call")]), 0)
         if self.way == TRITON:
             from workbook.check.triton.check import DEFAULT_MAX_GIB, check_file
 
@@ -83,14 +87,18 @@ class Request:
         plan = Plan(read_kernel(self.path), self.kernel, *launch)
         return plan_subject.check(plan, parse_size(self.max_n), self.flags(self.path), worker)
 
-    def launchers(self, calls: list[Code]) -> host.Launchers:
+    def launchers(self, calls: list[Code]) -> "Launchers":
+        from workbook.check.cuda.project import host
+
         file, linked = read_kernel(self.path), [Path(os.path.abspath(self.base / name)) for name in self.link]
         for path in linked:
             read_kernel(path)  # to refuse it as the main file would be
         return host.build(file, calls, self.flags(self.path), [(path, self.flags(path)) for path in linked])
 
-    def run_call(self, launchers: host.Launchers, call: int) -> Report:
-        return call_subject.check(launchers, call, parse_size(self.max_n), self.max_gib, self.all)
+    def run_call(self, build: Callable[[], "Launchers"], call: int) -> Report:
+        from workbook.check.cuda.project import call_subject
+
+        return call_subject.check(build, call, parse_size(self.max_n), self.max_gib, self.all)
 
     def flags(self, path: Path) -> Flags:
         pairs = [("-iquote", os.path.dirname(os.path.abspath(path)))]

@@ -160,13 +160,25 @@ def parameters_of(scope: str, debug: ir.DebugInfo, sources: Sources) -> list[ir.
     return [replace(found, line=sources.number(file, found.line)) for found in debug.parameters(scope)]
 
 
+def _with_hooks_optional(text: str) -> str:
+    """Hooks are marked as used so that they reach the IR. Compiling the uncalled ones would be slow."""
+    hooks = set(re.findall(r"^define linkonce_odr [^@\n]*@(wb_\w+)\(", text, re.M))
+
+    def without_hooks(used: re.Match[str]) -> str:
+        kept = [entry for entry in used[2].split(", ") if entry.removeprefix("ptr @") not in hooks]
+        return f"{used[1]} [{len(kept)} x ptr] [{', '.join(kept)}]"
+
+    listing = r"^(@llvm\.(?:compiler\.)?used = appending global) \[\d+ x ptr\] \[(.*)\]"
+    return re.sub(listing, without_hooks, text, flags=re.M)
+
+
 def link(text: str, arrays: list[Array], declarations: set[str], target: str = compiler.HOST) -> bytes:
     if len(arrays) > ARRAY_LIMIT:
         raise InputError(f"A kernel may use {ARRAY_LIMIT} shared and global arrays, not {len(arrays)}.")
     rows = [f"{{ptr, i64}} {{ptr @{array.symbol}, i64 {size_of(array.kind)}}}" for array in arrays]
     rows.append("{ptr, i64} zeroinitializer")
     table = f"@wb_arrays = protected constant [{len(rows)} x {{ptr, i64}}] [{', '.join(rows)}]"
-    text = re.sub(r"^@wb_arrays = .*", "", text, flags=re.M)
+    text = re.sub(r"^@wb_arrays = .*", "", _with_hooks_optional(text), flags=re.M)
     # An optimiser that trusted these could read through a pointer that is only a slot's number.
     text = re.sub(r" dereferenceable(_or_null)?\(\d+\)", "", text)
     new = [

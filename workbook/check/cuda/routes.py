@@ -12,8 +12,6 @@ from workbook.check.cuda import ir
 from workbook.check.cuda.flags import Flags
 from workbook.check.cuda.header_cache import Compiled
 from workbook.check.cuda.instrument import Instrumented, emit_ir, with_hooks
-from workbook.check.cuda.project.device import instrument_named
-from workbook.check.cuda.project.headers import NotInstalled
 from workbook.check.cuda.prune import build_what_is_needed
 from workbook.code import Kernel
 from workbook.errors import CompileError
@@ -28,6 +26,9 @@ def instrument_file(kernel: Kernel, name: str | None, flags: Flags) -> Instrumen
         light = with_hooks(kernel, emit_ir(kernel, entry, flags))
     if light and not light.unsupported:
         return light
+    from workbook.check.cuda.project.device import instrument_named  # slow to import, and seldom needed
+    from workbook.check.cuda.project.headers import NotInstalled
+
     try:
         return instrument_named(kernel, entry, flags)
     except (CompileError, NotInstalled) as error:

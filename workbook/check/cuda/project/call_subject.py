@@ -2,7 +2,8 @@
 
 import ctypes
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_uint64
 from dataclasses import replace
 from typing import Any
@@ -28,14 +29,23 @@ from workbook.launch import SHARED_BYTES_LIMIT, Launch
 LARGEST_N = 2**63 - 1
 
 
-def check(launchers: Launchers, call: int, max_n: int, max_gib: float | None, every_kernel: bool) -> Report:
+def check(
+    build: Callable[[], Launchers], call: int, max_n: int, max_gib: float | None, every_kernel: bool
+) -> Report:
     worker = Worker(keep_warm=False)  # its own, since what it loads cannot be unloaded
     try:
+        with ThreadPoolExecutor() as meanwhile:
+            meanwhile.submit(worker.call, _wake)
+            launchers = build()
         return worker.call(
             _search, launchers, call, min(max_n, LARGEST_N), max_gib, every_kernel, cpu_seconds=CPU_SECONDS
         )
     finally:
         worker.stop()
+
+
+def _wake() -> None:
+    """Being sent this makes the worker import the checker, while the compiler is still busy."""
 
 
 def _search(launchers: Launchers, call: int, max_n: int, max_gib: float | None, every_kernel: bool) -> Report:

@@ -1,5 +1,6 @@
 """Where the real headers are: clang's, NVIDIA's and PyTorch's."""
 
+import functools
 import importlib.util
 import os
 import shutil
@@ -64,11 +65,12 @@ class Headers:
         owners = {os.path.realpath(folder) + "/": True for folder in self.user_folders} | owners | {"/": True}
         deepest_first = sorted(owners, key=len, reverse=True)
 
-        def is_users(path: str) -> bool:
-            folder = next(filter(os.path.realpath(path).startswith, deepest_first))
-            return owners[folder] and "/include/c++/" not in path
+        @functools.cache
+        def is_users(folder: str) -> bool:
+            owner = next(filter(f"{os.path.realpath(folder)}/".startswith, deepest_first))
+            return owners[owner] and "/include/c++/" not in folder
 
-        return [path for path in paths if is_users(path)]
+        return [path for path in paths if is_users(os.path.dirname(path))]
 
 
 def _cuda_folders(given: list[Path]) -> list[Path]:
