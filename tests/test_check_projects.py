@@ -106,6 +106,11 @@ def test_real_headers_and_ptx_compute_the_right_values():
     assert found == (5, "out-of-bounds", line_with("the load", "values.cu")), report
 
 
+def test_a_barrier_for_the_whole_grid_is_named():
+    report = Request("values.cu", grid="n", block="64", args="int32[4]=7, 0", max_n="2").run()
+    assert report.exit_code == 3 and "grid.sync" in str(report), report
+
+
 def test_every_function_of_libdevice_has_a_body():
     declared = (Headers(NO_FLAGS).clang / "__clang_cuda_libdevice_declares.h").read_text()
     kinds = {"*": "ptr", "long": "i64", "short": "i16", "double": "double", "float": "float", "void": "void"}

@@ -54,6 +54,7 @@ __device__ void together(int t) {
 __global__ void values(const int* sevens, int one) {
     __shared__ int staged[64 * 4];
     const int t = threadIdx.x;
+    if (one == 0) cooperative_groups::this_grid().sync();
     halves(one), integers(one), together(t);
     const unsigned mine = __cvta_generic_to_shared(staged + 4 * t);
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, 8; cp.async.wait_all;" ::"r"(mine), "l"(sevens));

@@ -21,9 +21,8 @@ CPU_SECONDS = 60.0  # to import the user's code, or for one size
 MEMORY_BYTES = 2**32
 
 _worker = Worker(keep_warm=False)
-_imported: dict[
-    str, int | None
-] = {}  # the worker's Python files outside site-packages, and when each changed
+# The worker's Python files outside site-packages, and when each changed.
+_imported: dict[str, int | None] = {}
 
 
 def check_file(
