@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
@@ -80,9 +81,12 @@ def test_conversion_warnings(tmp_path):
     assert warned_about(tmp_path, command) == claimed("`-Wconversion`").keys()
 
 
-@pytest.mark.skipif(not shutil.which("clang-tidy"), reason="pip install clang-tidy")
+CLANG_TIDY = shutil.which("clang-tidy", path=sysconfig.get_path("scripts"))
+
+
+@pytest.mark.skipif(not CLANG_TIDY, reason="pip install clang-tidy")
 def test_clang_tidy(tmp_path):
-    command = ["clang-tidy", "--checks=-*,bugprone-*,-bugprone-easily-swappable-parameters"]
+    command = [CLANG_TIDY, "--checks=-*,bugprone-*,-bugprone-easily-swappable-parameters"]
     assert warned_about(tmp_path, command, ["--"]) == claimed("clang-tidy").keys()
 
 

@@ -41,9 +41,7 @@ class Array:
 class Ran:
     where: str = ""
     outputs: list[np.ndarray] = field(default_factory=list)
-    starts: list[int] = field(
-        default_factory=list
-    )  # of each tensor, in bytes from the start of the spare one
+    starts: list[int] = field(default_factory=list)  # of each tensor, in bytes from the spare one's start
     last_store: int | None = None  # likewise, where the last program's first store began. Only on the CPU.
 
 

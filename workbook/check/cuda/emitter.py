@@ -78,9 +78,8 @@ class Emitter:
         self.private -= set(re.findall(r"%\d+", other_uses))
         self.labels_passed: set[str] = set()
         self.tags: dict[str, str] = {}
-        self.out = [
-            re.sub(r' byval\((?:"[^"]*"|[^()])*\)', "", self.head)
-        ]  # the caller makes the copy instead
+        # Without byval, since the caller makes the copy instead.
+        self.out = [re.sub(r' byval\((?:"[^"]*"|[^()])*\)', "", self.head)]
         self.place = 0
         self.bit_field_widths = _bit_field_widths(body)
 

@@ -121,9 +121,8 @@ class CallSubject(Subject):
         if self.options.kernel and kernels and self.options.kernel not in kernels:
             raise InputError(f"The call launches no {self.options.kernel}, only {', '.join(kernels)}.")
         if all(look.failure for look in looks):
-            size = max(
-                size for size, _ in self.looks if size <= 4096
-            )  # small sizes fail for reasons of their own
+            # Small sizes fail for reasons of their own.
+            size = max(size for size, _ in self.looks if size <= 4096)
             look = self.looks[size, False]
             text = f"The call fails at every size tried. At n = {size}: {look.failure}"
             if not (look.guesses.numbers_at or look.guesses.flags_at):
