@@ -1,5 +1,6 @@
 """A cache of compiles that knows which headers each one read."""
 
+import functools
 import hashlib
 import os
 import pickle
@@ -78,6 +79,11 @@ def _rivals(headers: list[str], folders: list[str]) -> list[str]:
 
 def _stamps(paths: Iterable[str]) -> dict[str, str]:
     return {
-        path: hashlib.sha256(Path(path).read_bytes()).hexdigest() if os.path.isfile(path) else "absent"
-        for path in paths
+        path: _digest(path, os.stat(path).st_ctime_ns) if os.path.isfile(path) else "absent" for path in paths
     }
+
+
+@functools.lru_cache(maxsize=2**14)  # the passes over one file read the same thousands of headers
+def _digest(path: str, changed_at: int) -> str:
+    with open(path, "rb") as file:
+        return hashlib.sha256(file.read()).hexdigest()
