@@ -22,7 +22,7 @@ STEPS = {
 
 
 def main(path: Path, steps: dict[str, str] = STEPS) -> int:
-    card = device.current()
+    card = device.current_device()
     if card.kind != "cuda":
         print(f"There is no card to test: {card.reason}.", file=sys.stderr)
         return 2

@@ -35,7 +35,7 @@ def main() -> None:
         book.run("faulty", ("T(0);", f"T(0);  // {random.random()}"))
         draw(100_000)
 
-    with device.running_with(device.run_on_cpu):
+    with device.running_with(lambda launch: wb.run(launch, "cpu")):
         seconds = median_seconds(lambda: book.run("faulty-rows"))
         report("Three rows of 100000 x 100000, warm", seconds * 1e3, "ms", most=20)
         report("Edit the kernel to a new picture", median_seconds(edit_and_draw, 5), "s", most=1.5)

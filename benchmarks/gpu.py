@@ -24,12 +24,12 @@ RATIOS = {
 def main() -> None:
     book = Notebook("01", "imports", "faulty", "launch", "fixed", "tuned", "tuned-launch")
     launches = []
-    with device.running_with(lambda launch: launches.append(launch) or device.run_on_cpu(launch)):
+    with device.running_with(lambda launch: launches.append(launch) or wb.run(launch, "cpu")):
         book["lesson"].draw(book["launch"], book["faulty"], 100_000)
     held = standin.device_bytes(launches[-1]) / MIB
     report("Memory for the 40 GB picture, as asked of a stand-in driver", held, "MiB", most=256)
 
-    if device.current().kind != "cuda" or not torch.cuda.is_available():
+    if device.current_device().kind != "cuda" or not torch.cuda.is_available():
         for what in RATIOS:
             not_measured(what, "needs a GPU and torch's CUDA build")
         return
@@ -43,7 +43,7 @@ def main() -> None:
 def measure(book: Notebook) -> dict[str, float]:
     free = torch.cuda.mem_get_info()[0] - 2**30  # the worker's context needs some too
     n = min(100_000, int((free / 4) ** 0.5) // 1000 * 1000)
-    print(f"  {device.current().name}, float32 {n} x {n}")
+    print(f"  {device.current_device().name}, float32 {n} x {n}")
     matrix = torch.empty(n, n, device="cuda")
     times = {
         "torch": torch_seconds(lambda: matrix.triu_(1)),

@@ -117,8 +117,8 @@ def test_the_card_decides_what_is_compiled(worker, capability, arch):
 
 def test_a_card_that_fails_its_trial_means_the_cpu():
     with standin.as_the_card(addresses=2**35):
-        assert device.current().kind == "cpu"
-        assert "refused 40 GB of address space" in device.current().reason
+        assert device.current_device().kind == "cpu"
+        assert "refused 40 GB of address space" in device.current_device().reason
         assert device.run(idle()).where.startswith("CPU")
 
 
@@ -146,7 +146,7 @@ def test_a_run_prints_and_a_fault_replaces_the_worker(capsys):
         assert device.run(idle()).where == "GPU, stand-in for a card"
         assert capsys.readouterr().out == "from the driver\n"
         with pytest.raises(CompileError, match="cell, line 2"):
-            device.compile_kernel(Kernel("__global__ void k() {\nnope; }", "cell"))
+            device.compile_code(Kernel("__global__ void k() {\nnope; }", "cell"))
         with pytest.raises(Crash, match="ILLEGAL_ADDRESS: it touched memory outside its buffers"):
             device.run(Launch(stray, 1, 1, [Buffer("float32", 8)]))
         assert device.run(idle()).whole_grid  # in the old process the fault would stay

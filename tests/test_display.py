@@ -12,7 +12,7 @@ from workbook.display import explorer, magics
 from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture
 from workbook.display.size import Size
-from workbook.engine import device
+from workbook.engine.device import Device
 from workbook.errors import CompileError, InputError
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
@@ -92,21 +92,22 @@ def test_the_whole_grid_can_be_stopped(triu, how):
 
 def test_only_the_size_at_rest_goes_to_the_gpu(monkeypatch):
     """This checks which runs are asked for. Nothing here stands in for a GPU's result."""
-    asked = []
+    asked, run = [], wb.run
     launch = Notebook("01", "imports", "faulty", "launch")
 
     def draw(n):
-        wb.run(launch["launch"](launch["faulty"], (n, n), 0, 0))
+        run(launch["launch"](launch["faulty"], (n, n), 0, 0))
         return Picture(str(n), None, "")
 
-    def on_gpu(job, progress=None):
-        asked.append(job.args[1])
-        return device.run_on_cpu(job)
+    def note_unless_on_cpu(job, device=None, progress=None):
+        asked.extend([] if device == "cpu" else [job.args[1]])
+        return run(job, "cpu")
 
-    shown = Explorer(draw, Size("n", [5]), still=(1,))
     monkeypatch.setattr(explorer, "REST_SECONDS", 2)
-    monkeypatch.setattr(device, "run_here", on_gpu)
-    shown._on_gpu = True
+    monkeypatch.setattr(explorer.truesize, "run", note_unless_on_cpu)
+    monkeypatch.setattr(explorer.truesize, "current_device", lambda: Device("cuda", "no card", "a test"))
+    shown = Explorer(draw, Size("n", [5]), still=(1,))
+    asked.clear()
     shown.controls[0].set(700)
     shown.controls[0].set(800)
     shown.background.join()

@@ -151,7 +151,7 @@ def test_an_interrupt_ends_the_compiler(interruptible):
     slow += "".join(f"static_assert(f(22) != -{i});\n" for i in range(9000))
     threading.Thread(target=interrupt_zig).start()
     with pytest.raises(Interrupted, match="compiler was stopped"):
-        device.compile_kernel(Kernel(slow))
+        device.compile_code(Kernel(slow))
     assert all(map(is_gone, compilers))
 
 

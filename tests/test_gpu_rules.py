@@ -186,7 +186,7 @@ def test_dynamic_shared_memory_needs_its_size():
 )
 def test_code_with_no_defined_result_does_not_compile(line, told):
     with pytest.raises(CompileError, match=f"mine, line 2: error: .*{told}"):
-        device.compile_kernel(wb.Kernel(f"\n{line}", "mine"))
+        device.compile_code(wb.Kernel(f"\n{line}", "mine"))
 
 
 COUNTING = """__device__ unsigned long long total = 5;

@@ -109,14 +109,14 @@ def test_our_cpp_compiles_for_apple_silicon():
     libraries = [compiler.build_kernel(kernel, name, target), instrument(kernel, name, None, target).library]
     for book in map(Notebook, NUMBERS):
         libraries += [
-            host.build(host.HostCode(text), None, target) for _, text in compiled_cells(book, "cpp")
+            compiler.build(host.HostCode(text), None, target) for _, text in compiled_cells(book, "cpp")
         ]
         libraries += [
             compiler.build_kernel(Kernel(text), name, target)
             for _, text in compiled_cells(book, "kernel")
             for name in instances(Kernel(text))
         ]
-    libraries.append(host.build(Notebook("01", "rocm")["rocm"], "admit", target))
+    libraries.append(compiler.build(Notebook("01", "rocm")["rocm"], "admit", target))
     assert {library[:8] for library in libraries} == {bytes.fromhex("cffaedfe0c000001")}  # Mach-O, arm64
 
 

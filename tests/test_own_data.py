@@ -195,7 +195,7 @@ def test_a_kernel_that_only_writes_a_huge_buffer_needs_no_control_run():
 
     def run(launch):
         launches.append(launch)
-        return device.current().backend.run(launch)
+        return device.current_device().backend.run(launch)
 
     safeguards.run(wb.Launch(kernel, 1, 1, buffers, name="k<int>"), run)
     assert len(launches) == 1
@@ -262,7 +262,7 @@ def test_own_headers_are_found_and_their_edits_take_effect(tmp_path, monkeypatch
         assert run.outputs[0][0] == host.value() == value
     Path("common.h").write_text("\nint value() { return oops; }")
     with pytest.raises(CompileError, match=r"^\.\./common\.h, line 2: error"):
-        device.compile_kernel(wb.Kernel(Path("my notes/mine.cuh")))
+        device.compile_code(wb.Kernel(Path("my notes/mine.cuh")))
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from triton.language.extra import libdevice  # noqa: E402
 from triton.tools.tensor_descriptor import TensorDescriptor  # noqa: E402
 
 from workbook import cdiv  # noqa: E402
-from workbook.display.triton import check_triton  # noqa: E402
+from workbook.display.reports import check_triton  # noqa: E402
 
 ROWS = 2**31 // 4096 + 1  # the first count of rows of 4096 whose last starts at 2**31
 OVERFLOW = "signed-overflow"

@@ -6,22 +6,22 @@ from typing import Any
 
 # Each name is imported on first use, so that workers and the command line start quickly.
 _HOMES = {
-    "Kernel": "code",
-    "Buffer": "launch",
-    "Each": "launch",
-    "Launch": "launch",
-    "cdiv": "launch",
-    "run": "engine.device",
-    "WorkbookError": "errors",
-    "Crash": "errors",
-    "trace": "display.reports",
-    "check_kernel": "display.reports",
-    "check_triton": "display.triton",
-    "diff": "display.text",
-    "show": "display.text",
-    "explore": "display.explore",
-    "Size": "display.size",
-    "exercise": "display.exercise",
+    "Kernel": "truesize",
+    "Buffer": "truesize",
+    "Each": "truesize",
+    "Launch": "truesize",
+    "cdiv": "truesize",
+    "run": "truesize",
+    "WorkbookError": "truesize",
+    "Crash": "truesize",
+    "trace": "workbook.display.reports",
+    "check_kernel": "workbook.display.reports",
+    "check_triton": "workbook.display.reports",
+    "diff": "workbook.display.text",
+    "show": "workbook.display.text",
+    "explore": "workbook.display.explore",
+    "Size": "workbook.display.size",
+    "exercise": "workbook.display.exercise",
 }
 __all__ = list(_HOMES)
 
@@ -29,7 +29,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"workbook has no {name!r}. It has: {', '.join(__all__)}.")
-    return getattr(importlib.import_module(f"workbook.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

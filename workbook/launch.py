@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -89,6 +89,10 @@ class Buffer:
                 f"At most {WATCH_LIMIT:,} elements of a buffer can be read back. Name fewer with watch=."
             )
 
+    def initial_output(self) -> np.ndarray:
+        """What a kernel that does nothing would give back for this buffer."""
+        return dtypes.decode(self.initial_values(self.watched()).copy(), self.dtype)
+
     def initial_values(self, positions: np.ndarray) -> np.ndarray:
         """The stored elements that the watched `positions` start with."""
         is_arange = isinstance(self.fill, str) and self.fill == "arange"
@@ -127,6 +131,8 @@ class Launch:
     With `check=False`, a launch past CUDA's limits does not raise: it runs nothing, and sets `Run.error`.
     """
 
+    GRID_LIMITS: ClassVar = GRID_LIMITS
+
     kernel: Kernel
     grid: Any
     block: Any
@@ -162,6 +168,14 @@ class Launch:
         return math.prod(self.block)
 
     @property
+    def thread_count(self) -> int:
+        return self.block_count * self.block_threads
+
+    @property
+    def nbytes(self) -> int:
+        return sum(buffer.nbytes for buffer in self.buffers)
+
+    @property
     def buffers(self) -> list[Buffer]:
         """Each buffer once, in the order of the arguments."""
         found = (arg.buffer if isinstance(arg, Pointer) else arg for arg in self.args)
@@ -171,6 +185,15 @@ class Launch:
     def is_control(self) -> bool:
         """Whether this only repeats a launch to test its result. What it prints is not shown."""
         return any(buffer.decoy is not None for buffer in self.buffers)
+
+    def position_of(self, buffer: Buffer) -> int:
+        """The index of the first argument that is this buffer, or points into it."""
+        return [getattr(arg, "buffer", arg) is buffer for arg in self.args].index(True)
+
+    def with_buffers(self) -> "Launch":
+        """With a Buffer for each array or tensor, so that a run leaves the originals as they were."""
+        copies = {id(arg): Buffer(arg) for arg in self.args if dtypes.is_array(arg) and np.ndim(arg)}
+        return replace(self, args=[copies.get(id(arg), arg) for arg in self.args])
 
     def chosen_blocks(self) -> np.ndarray | None:
         if self.blocks is None:

@@ -7,7 +7,8 @@ import platform
 import sys
 from collections.abc import Iterable
 
-from workbook.errors import InputError, WorkbookError
+import truesize
+from truesize import InputError, WorkbookError
 
 SKIPPED = "Skipped: this cell needs"
 NEEDS = {
@@ -43,6 +44,4 @@ def _is_present(need: str) -> bool:
         return importlib.util.find_spec(need) is not None
     if need == "cuda-headers":
         return all(any(importlib.metadata.distributions(name=name)) for name in HEADER_WHEELS)
-    from workbook.engine import device  # slow to import, and pytest loads this module everywhere
-
-    return device.current().kind == "cuda"
+    return truesize.current_device().kind == "cuda"

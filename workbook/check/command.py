@@ -4,11 +4,12 @@ import argparse
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
 from workbook.check import batch
+from workbook.check.report import UNFINISHED, UNUSABLE
 from workbook.check.request import Request
-from workbook.errors import InputError
+from workbook.errors import CompileError, InputError, WorkbookError
 
 EXAMPLES = """examples:
   workbook check softmax.cu --grid "cdiv(n, 4)" --block "32, 4" --args "float32[n*1000], n, 1000"
@@ -21,15 +22,37 @@ A launcher and a Python file are executed, so check only code that you would run
 exit status: 0 nothing found, 1 a fault, 2 unusable input, 3 could not finish"""
 
 
-def add_to(commands: Any) -> None:
-    check = commands.add_parser(
-        "check",
-        help="find the first size n that breaks a CUDA or Triton kernel",
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}\n{self.format_usage().rstrip()}")
+
+
+def check_command(arguments: list[str]) -> int:
+    """Run `workbook check` with these arguments, and give its exit status."""
+    try:
+        options, others = parser().parse_known_args(arguments)
+        if others:
+            raise InputError(f"unknown arguments: {' '.join(others)}. Put quotes around a list with spaces.")
+        return run(options)
+    except (WorkbookError, OSError) as error:
+        is_unusable = isinstance(error, InputError | CompileError | OSError)
+        message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
+        if "--json" in arguments:
+            kind = "unusable" if is_unusable else "unfinished"
+            nothing_found = dict.fromkeys(["first_bad_n", "file", "line"])
+            print(json.dumps({**nothing_found, "kind": kind, "message": message}))
+        print(f"workbook: {message}", file=sys.stderr)
+        return UNUSABLE if is_unusable else UNFINISHED
+
+
+def parser() -> Parser:
+    check = Parser(
+        prog="workbook check",
+        description="Find the first size n that breaks a CUDA or Triton kernel.",
         usage="%(prog)s FILE [options]",
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    check.set_defaults(run=run)
     add = check.add_argument
     add("file", metavar="FILE", help="CUDA source, Python that calls Triton, or a .toml list of checks")
     add("--max-n", metavar="N", help="the largest size to try; default: 2**34")
@@ -58,6 +81,7 @@ def add_to(commands: Any) -> None:
     add("-U", dest="undefine", action="append", metavar="NAME", help="undefine one")
     add("--std", "-std", metavar="STANDARD", help="default: c++20")
     add("-p", "--compile-commands", metavar="PATH", help="compile_commands.json, if not in a folder above")
+    return check
 
 
 def run(options: argparse.Namespace) -> int:

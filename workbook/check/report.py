@@ -37,6 +37,11 @@ class Report:
         return FAULT if self.first_bad_n else UNFINISHED if self.finding else NOTHING_FOUND
 
     @property
+    def right(self) -> bool | None:
+        """None if the search could not finish."""
+        return {NOTHING_FOUND: True, FAULT: False}.get(self.exit_code)
+
+    @property
     def last_good_n(self) -> int | None:
         limit = self.first_unchecked_n or self.first_bad_n or self.searched_to + 1
         return max((n for n in self.tried if n < limit), default=None)

@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from truesize import InputError
 from workbook.classroom import cells, notebooks
 from workbook.classroom.cells import Cell
 from workbook.classroom.judge import Job
-from workbook.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from truesize import InputError
 from workbook.classroom import lab, notebooks
-from workbook.errors import InputError
 
 
 def add_to(commands: Any) -> None:
@@ -15,7 +15,7 @@ def add_to(commands: Any) -> None:
     _add_lesson(start, "copy only this notebook")
     start.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
     start.epilog = "Options after FOLDER, such as --no-browser, go to JupyterLab."
-    start.set_defaults(run=run_lab, takes_other_options=True)
+    start.set_defaults(run=run_lab)
 
     handout = commands.add_parser("handout", help="write the notebooks as pages and slides that read offline")
     _add_folder(handout, default="handout")

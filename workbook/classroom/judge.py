@@ -24,10 +24,8 @@ from unittest.mock import Mock
 import numpy as np
 import psutil
 
+from truesize import HostCode, InputError, Kernel, WorkbookError
 from workbook.classroom import cells
-from workbook.code import Kernel
-from workbook.engine.cpu.host import HostCode
-from workbook.errors import InputError, WorkbookError
 
 MEMORY_BYTES = 2**31
 WALL_SECONDS_PER_SECOND = 6  # for an answer that waits, and so uses no processor

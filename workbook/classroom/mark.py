@@ -10,12 +10,12 @@ from pathlib import Path
 
 import psutil
 
+from truesize import InputError
 from workbook import needs
 from workbook.classroom import answers, cells, notebooks
 from workbook.classroom.answers import NoAnswer, Original
 from workbook.classroom.cells import Cell
 from workbook.classroom.judge import Job, Judge, Mark
-from workbook.errors import InputError
 
 MOST_AT_ONCE = 8
 CLUTTER = re.compile(r"\..*|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini")

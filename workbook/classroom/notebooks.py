@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from workbook.errors import InputError
+from truesize import InputError
 
 Document = dict[str, Any]  # the JSON of a notebook, or of one of its cells
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from workbook.launch import Buffer
+from truesize import Buffer
 
 
 def difference(got: Any, wanted: Any, name: str = "the result", buffer: Buffer | None = None) -> str | None:

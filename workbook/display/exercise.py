@@ -11,13 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from workbook.code import Code
+import truesize
+from truesize import Code, InputError, Launch, ResultWarning, Run
 from workbook.display import judges
 from workbook.display.judges import Judge
-from workbook.display.text import Text, explain, origin
-from workbook.engine import device
-from workbook.errors import InputError, ResultWarning
-from workbook.launch import Launch, Run
+from workbook.display.text import Verdict, explain, origin
 
 Cases = Iterable[Any] | Mapping[str, Any]
 
@@ -67,11 +65,6 @@ def exercise(
     return Exercise([Trial(chosen, name, case) for name, case in named], starter.split())
 
 
-class Verdict(Text):
-    def __bool__(self) -> bool:
-        return self.right is True
-
-
 @dataclass(frozen=True)
 class Trial:
     judge: Judge
@@ -113,7 +106,7 @@ class Exercise:
         runs: list[Run] = []
 
         def run_and_note(launch: Launch) -> Run:
-            runs.append(device.run_here(launch))
+            runs.append(truesize.run(launch))
             return runs[-1]
 
         # The first round is seeded, so that a verdict can be saved and compared. The second cannot be learnt.
@@ -123,7 +116,7 @@ class Exercise:
         for trial, rng in rounds:
             # A doubtful run says so in its label, and a wrong answer's doubts are no news.
             with (
-                device.running_with(run_and_note),
+                truesize.running_with(run_and_note),
                 warnings.catch_warnings(action="ignore", category=ResultWarning),
             ):
                 name, fault = trial.fault(answer, rng)

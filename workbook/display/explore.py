@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from workbook.code import Kernel
+import truesize
+from truesize import InputError, Kernel, Launch, Run, WorkbookError
 from workbook.display import drawings
 from workbook.display import picture as paint
 from workbook.display.comparing import difference
 from workbook.display.explorer import Explorer
-from workbook.display.judges import with_buffers
 from workbook.display.picture import Picture
+from workbook.display.reports import check_kernel, trace
 from workbook.display.size import Size
 from workbook.display.text import Text, with_separators
-from workbook.engine import device
-from workbook.errors import InputError, WorkbookError
-from workbook.launch import Launch, Run
 
 IN_PYTHON = "Python, in this notebook"
 MARKERS = {
@@ -66,8 +64,6 @@ def explore(
 
 
 def _first_bad_size(kernel: Kernel, launch: dict[str, Any]) -> int:
-    from workbook.display.reports import check_kernel  # the checker is slow to import, and seldom needed
-
     try:
         return check_kernel(kernel, **launch).first_bad_n or 2**31
     except WorkbookError:  # the slider will show it
@@ -75,10 +71,7 @@ def _first_bad_size(kernel: Kernel, launch: dict[str, Any]) -> int:
 
 
 def _described_launch(kernel: Kernel, launch: dict[str, Any], n: int) -> Launch:
-    from workbook.check.cuda.plan import Plan
-
-    parts = (str(launch.get(part, 0)) for part in ("grid", "block", "args", "shared"))
-    return Plan(kernel, launch.get("name"), *parts).parse()(n)
+    return truesize.launch_at(n, kernel, **{part: launch[part] for part in launch.keys() - {"max_n"}})
 
 
 def _sizes(function: Callable[..., Any], sizes: tuple[Size | int, ...]) -> list[Size]:
@@ -120,9 +113,7 @@ def _observe(function: Callable[..., Any], expect: Callable[..., Any] | None, *v
 
 
 def _observe_launch(launch: Launch, wanted: Any) -> Text:
-    from workbook.display.reports import trace
-
-    launch = with_buffers(launch)
+    launch = launch.with_buffers()
     if problem := launch.broken_limit():
         return Text(f"the launch is refused\n{problem}.", "CUDA's documented limits", False)
     if wanted is None:
@@ -130,7 +121,7 @@ def _observe_launch(launch: Launch, wanted: Any) -> Text:
         if traced.right:
             return Text("no integer goes wrong in the blocks that ran", traced.where, True)
         return Text(f"this goes wrong\n{traced.verdict}", traced.where, False)
-    run = device.run(launch)
+    run = truesize.run(launch)
     if run.doubt:
         return Text(f"the result cannot be trusted\n{run.doubt}", run.where)
     buffer, got = launch.buffers[-1], run.outputs[-1]

@@ -10,16 +10,13 @@ from typing import Any
 
 import ipywidgets as widgets
 
+import truesize
+from truesize import Launch, Run, WorkbookError
 from workbook.display import following
 from workbook.display.picture import WIDTH, Picture
 from workbook.display.saving import WIDGET_VIEW
 from workbook.display.size import STYLE, Size, SizeControl, button, words
 from workbook.display.text import explain
-from workbook.engine import device
-from workbook.engine.cpu.backend import THREADS_LIMIT, WHOLE_GRID_BYTES_LIMIT
-from workbook.engine.worker.parent import Worker
-from workbook.errors import WorkbookError
-from workbook.launch import Launch, Run
 
 REST_SECONDS = 0.3  # how long a size must stay put before it runs on the GPU
 # A whole grid with more threads than these, or more bytes, waits for the button.
@@ -61,7 +58,7 @@ class Explorer:
         self._namespace = self._shell.user_ns if self._shell else {}
         self._current_draw = following.follow(draw, self._namespace)
         self._to_picture = to_picture
-        self._on_gpu = device.current().kind == "cuda"
+        self._on_gpu = truesize.current_device().kind == "cuda"
         self._lock = threading.RLock()
         self._cancel = threading.Event()
         self._unfinished: list[Launch] = []  # the launches of this size that have not run whole
@@ -137,7 +134,7 @@ class Explorer:
     def _draw(self, values: list[int], runner: Runner) -> Picture:
         draw = self._current_draw()
         self._version = following.version(draw, self._namespace)
-        with device.running_with(runner):
+        with truesize.running_with(runner):
             return self._to_picture(draw(*values), values, self._version)
 
     def _draw_or_explain(self, values: list[int]) -> Picture:
@@ -186,7 +183,7 @@ class Explorer:
 
     def _run_unasked(self, launch: Launch) -> Run:
         if self._on_gpu and _is_within(launch, UNASKED_ON_GPU):
-            return device.run_here(launch)
+            return truesize.run(launch)
         return self._run_quickly(launch)
 
     def _run_quickly(self, launch: Launch) -> Run:
@@ -194,7 +191,7 @@ class Explorer:
         if launch.blocks is None and not launch.broken_limit() and not _is_within(launch, UNASKED_ON_CPU):
             self._unfinished.append(launch)
             raise WorkbookError("This grid is too large to run at every move. Choose some with blocks=.")
-        run = device.run_on_cpu(launch)
+        run = truesize.run(launch, "cpu")
         if not run.whole_grid:
             self._unfinished.append(launch)
         return run
@@ -223,13 +220,9 @@ class Explorer:
 
         def run_whole(launch: Launch) -> Run:
             report(0)
-            if self._on_gpu:
-                return device.run_here(launch, report)
-            return device.run_on_cpu(dataclasses.replace(launch, blocks=None), worker, report)
+            return truesize.run(dataclasses.replace(launch, blocks=None), progress=report)
 
-        worker = Worker(keep_warm=False)  # its own, so that other cells can run meanwhile
         self._redraw(run_whole, cancel, keep_picture=True)
-        worker.stop()
         with self._lock:
             if not cancel.is_set():
                 self._set_busy(False)
@@ -241,8 +234,7 @@ class Explorer:
         self.problem.value = words("Stopped. The picture is from the run before.")
 
     def _set_busy(self, busy: bool) -> None:
-        limits = (THREADS_LIMIT, WHOLE_GRID_BYTES_LIMIT)
-        is_possible = self._on_gpu or all(_is_within(launch, limits) for launch in self._unfinished)
+        is_possible = all(map(truesize.current_device().can_run_whole, self._unfinished))
         is_offered = bool(self._unfinished) and is_possible
         self.whole_grid.disabled = busy
         self.whole_grid.layout.display = None if is_offered and not busy else "none"
@@ -251,8 +243,7 @@ class Explorer:
 
 
 def _is_within(launch: Launch, limits: tuple[int, int]) -> bool:
-    threads, nbytes = launch.block_count * launch.block_threads, sum(b.nbytes for b in launch.buffers)
-    return threads <= limits[0] and nbytes <= limits[1]
+    return launch.thread_count <= limits[0] and launch.nbytes <= limits[1]
 
 
 def _close(widget: widgets.Widget) -> None:

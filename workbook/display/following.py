@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
-from workbook.code import Code
+from truesize import Code
 
 
 def notebook_shell() -> Any:

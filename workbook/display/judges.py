@@ -11,17 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from workbook import dtypes
-from workbook.code import Code, Kernel
+import truesize
+from truesize import Buffer, Code, HostCode, InputError, Kernel, Launch, WorkbookError, parse_size
 from workbook.display.comparing import difference
+from workbook.display.reports import trace
 from workbook.display.text import explain
-from workbook.engine import device
-from workbook.engine.cpu.host import HostCode
-from workbook.errors import InputError, WorkbookError
-from workbook.launch import WATCH_LIMIT, Buffer, Launch, Pointer
-from workbook.sizes import parse_size
 
 TRACED_BLOCKS = 8  # at each end of those that a launch chooses
+TRACED_ELEMENTS = 2**24  # of data in one buffer
 REFUSALS = (RuntimeError, ValueError, OverflowError, AssertionError)
 
 
@@ -52,12 +49,12 @@ def kernel(reference: Callable[..., Any], launch: Callable[..., Launch], trap: b
     def fault(answer: Any, *case: Any, rng: np.random.Generator) -> str | None:
         if not isinstance(answer, Kernel):
             return f"this check takes the name of a %%kernel cell, not {answer!r:.60}."
-        job = with_buffers(call(launch, answer, *case, rng=rng))
+        job = call(launch, answer, *case, rng=rng).with_buffers()
         if trap and (overflow := overflow_in(job)):
             return overflow
-        outputs, wanted = device.run(job).outputs, _expected(job, reference)
+        outputs, wanted = truesize.run(job).outputs, _expected(job, reference)
         for buffer, got in zip(job.buffers, outputs, strict=True):
-            position = [arg.buffer if isinstance(arg, Pointer) else arg for arg in job.args].index(buffer)
+            position = job.position_of(buffer)
             name = names[position] if position < len(names) else f"argument {position + 1}"
             if wrong := difference(got, wanted[buffer], name, buffer):
                 return wrong
@@ -66,16 +63,10 @@ def kernel(reference: Callable[..., Any], launch: Callable[..., Launch], trap: b
     return Judge(fault, case_names(launch, after=1))
 
 
-def with_buffers(launch: Launch) -> Launch:
-    """The launch with a Buffer for each array or tensor, so that a run leaves the originals as they were."""
-    copies = {id(arg): Buffer(arg) for arg in launch.args if dtypes.is_array(arg) and np.ndim(arg)}
-    return dataclasses.replace(launch, args=[copies.get(id(arg), arg) for arg in launch.args])
-
-
 def _expected(launch: Launch, reference: Callable[..., Any]) -> dict[Buffer, Any]:
     """The reference gets an array for each buffer. It changes them in place, or returns the last one."""
-    arrays = {b: dtypes.decode(b.initial_values(b.watched()).copy(), b.dtype) for b in launch.buffers}
-    args = [arg.buffer if isinstance(arg, Pointer) else arg for arg in launch.args]
+    arrays = {buffer: buffer.initial_output() for buffer in launch.buffers}
+    args = [getattr(arg, "buffer", arg) for arg in launch.args]  # a pointer stands for its buffer
     result = reference(*(arrays[arg] if isinstance(arg, Buffer) else arg for arg in args))
     return arrays if result is None else {**arrays, launch.buffers[-1]: result}
 
@@ -93,12 +84,10 @@ def overflow_in(launch: Launch) -> str | None:
 
     A trace holds no array of data in a huge buffer, so there the data gives way to its largest value.
     """
-    from workbook.display.reports import trace  # the checker is slow to import
-
     plain = {
         buffer: dataclasses.replace(buffer, fill=np.max(buffer.fill))
         for buffer in launch.buffers
-        if np.ndim(buffer.fill) and buffer.count > WATCH_LIMIT
+        if np.ndim(buffer.fill) and buffer.count > TRACED_ELEMENTS
     }
     args = [plain.get(arg, arg) if isinstance(arg, Buffer) else arg for arg in launch.args]
     blocks = launch.chosen_blocks()
@@ -137,7 +126,7 @@ def function(reference: Callable[..., Any], name: str | None, guard: bool, trap:
 
 
 def _whole_number(answer: Any) -> int:
-    if dtypes.is_array(answer) and math.prod(answer.shape) == 1:
+    if hasattr(answer, "shape") and math.prod(answer.shape) == 1:
         answer = answer.item()
     if isinstance(answer, str):
         return parse_size(answer)

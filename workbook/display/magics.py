@@ -7,13 +7,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import truesize
+from truesize import HostCode, InputError, Kernel, compile_code, run_isolated
 from workbook import needs
-from workbook.code import Kernel
 from workbook.display.text import Text, show
-from workbook.engine import device
-from workbook.engine.cpu import host
-from workbook.engine.isolated import run_isolated
-from workbook.errors import InputError
 
 Namespace = dict[str, Any]
 # The library that a cell with each need calls.
@@ -27,14 +24,14 @@ def kernel(namespace: Namespace, line: str, cell: str) -> None:
     """%%kernel NAME: compile the cell as CUDA C++, and call it NAME."""
     code = Kernel(_numbered_as_shown(cell), _name("kernel", line))
     namespace[code.label] = code  # even if it does not compile, or the last version would run in its place
-    device.compile_kernel(code)
+    compile_code(code)
 
 
 def cpp(namespace: Namespace, line: str, cell: str) -> None:
     """%%cpp NAME: compile the cell as host C++. NAME.f(...) then calls its function f."""
-    code = host.HostCode(_numbered_as_shown(cell), _name("cpp", line))
+    code = HostCode(_numbered_as_shown(cell), _name("cpp", line))
     namespace[code.label] = code
-    host.build(code, None)
+    compile_code(code)
 
 
 def isolated(namespace: Namespace, line: str, cell: str) -> Text:
@@ -71,10 +68,10 @@ def register(shell: Any) -> None:
 
 def _place(need: str | None, cell: str, namespace: Namespace) -> str:
     if need == "cuda":
-        return f"GPU, {device.current().name}, with {_release('torch')}"
+        return f"GPU, {truesize.current_device().name}, with {_release('torch')}"
     if need in UPSTREAM:
         return f"upstream, {_release(UPSTREAM[need])}"
-    calls_cpp = any(isinstance(namespace.get(name), host.HostCode) for name in re.findall(r"\w+", cell))
+    calls_cpp = any(isinstance(namespace.get(name), HostCode) for name in re.findall(r"\w+", cell))
     return "this notebook's own C++" if calls_cpp else "CPU"
 
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbook.errors import InputError
-from workbook.sizes import LARGEST, parse_size
+from truesize import InputError, parse_size
 
 FONT = "16px"  # presentation mode does not enlarge widgets
 # A style sheet, since ipywidgets 7 has no font_size.
@@ -26,7 +25,7 @@ class Size:
     boundaries: Sequence[int] = ()
     reports: dict[str, int] = field(default_factory=dict)
     smallest: int = 1
-    largest: int = LARGEST
+    largest: int = 2**64
     why_largest: str = ""
     start: int | None = None
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from workbook.errors import WorkbookError
-from workbook.launch import Run
+from truesize import Run, WorkbookError
 
 MARKS = {True: "✓ ", False: "✗ ", None: ""}
 EDGES = {True: "#1a7f4b", False: "#d1420f", None: "#8a8f98"}
@@ -48,6 +47,13 @@ class Text:
     def _line_html(self, line: str) -> str:
         tint = LINE_TINTS.get(line[:1]) if self.is_diff else None
         return f'<span style="background-color: {tint}">{escape(line)}</span>' if tint else escape(line)
+
+
+class Verdict(Text):
+    """It is true only when it is right, so that `assert` can use it."""
+
+    def __bool__(self) -> bool:
+        return self.right is True
 
 
 def with_separators(text: str) -> str:

@@ -8,9 +8,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from workbook.code import Kernel
+from workbook.code import Code, Kernel
 from workbook.engine import safeguards
-from workbook.engine.cpu.backend import Cpu
+from workbook.engine.cpu import compiler
+from workbook.engine.cpu.backend import Cpu, can_run_whole
 from workbook.engine.cuda.backend import Cuda
 from workbook.engine.worker.parent import Progress, Worker
 from workbook.errors import CompileError, InputError, WorkbookError
@@ -22,9 +23,6 @@ _runner: ContextVar[Callable[[Launch], Run] | None] = ContextVar("runner", defau
 
 
 class Backend(Protocol):
-    def check_syntax(self, kernel: Kernel) -> None:
-        """Raise CompileError if this source will not compile."""
-
     def run(self, launch: Launch, progress: Progress | None = None) -> Run:
         """`progress` is called often, and may raise to stop the run."""
 
@@ -42,10 +40,17 @@ class Device:
     def backend(self) -> Backend:
         return Cuda(gpu_worker) if self.kind == "cuda" else Cpu(cpu_worker)
 
+    def can_run_whole(self, launch: Launch) -> bool:
+        return self.kind == "cuda" or can_run_whole(launch)
 
-def current() -> Device:
+
+def current_device() -> Device:
     """A usable NVIDIA GPU if there is one, else the CPU. WORKBOOK_DEVICE overrides the choice."""
-    return _choose(os.environ.get("WORKBOOK_DEVICE", "").strip().lower())
+    return _choose(_wanted())
+
+
+def _wanted() -> str:
+    return os.environ.get("WORKBOOK_DEVICE", "").strip().lower()
 
 
 @functools.cache
@@ -64,12 +69,12 @@ def _choose(wanted: str) -> Device:
     return Device("cuda", card, "WORKBOOK_DEVICE is cuda" if wanted else "it is a usable NVIDIA GPU")
 
 
-def compile_kernel(kernel: Kernel) -> None:
+def compile_code(code: Code) -> None:
     """Raise CompileError now if this source will run nowhere. NVRTC lacks some of what the CPU has."""
-    if current().kind == "cuda":
+    if isinstance(code, Kernel) and current_device().kind == "cuda":
         with contextlib.suppress(CompileError):
-            return current().backend.check_syntax(kernel)
-    Cpu(cpu_worker).check_syntax(kernel)
+            return Cuda(gpu_worker).check_syntax(code)
+    compiler.check_syntax(code)
 
 
 @contextlib.contextmanager
@@ -82,29 +87,33 @@ def running_with(runner: Callable[[Launch], Run] | None) -> Iterator[None]:
         _runner.reset(token)
 
 
-def run(launch: Launch, device: str | None = None) -> Run:
-    """Run a launch on this machine's device, or on `device` ("cpu" or "cuda"), and read back its buffers."""
-    if device is None:
-        return (_runner.get() or run_here)(launch)
-    return safeguards.run(launch, _choose(device).backend.run)
+def run(launch: Launch, device: str | None = None, progress: Progress | None = None) -> Run:
+    """Run a launch on this machine's device, or on `device` ("cpu" or "cuda"), and read back its buffers.
 
-
-def run_here(launch: Launch, progress: Progress | None = None) -> Run:
-    """Run on this machine's device. A kernel that only the CPU's compiler accepts runs there, and says so."""
-    if current().kind == "cpu":
-        return run_on_cpu(launch, progress=progress)
+    For a long run, `progress` is called often with the fraction that is done, and may raise to stop it.
+    """
+    if device is not None:
+        return _run_on(_choose(device), launch, progress)
+    if runner := _runner.get():
+        with running_with(None):  # so that it can call `run` itself
+            return runner(launch)
     try:
-        return safeguards.run(launch, functools.partial(current().backend.run, progress=progress))
+        return _run_on(current_device(), launch, progress)
     except CompileError as refusal:
-        result = run_on_cpu(launch, progress=progress)
+        if _wanted() or current_device().kind == "cpu":  # a device that is asked for gets no substitute
+            raise
+        result = run(launch, "cpu", progress)
         reason = str(refusal).splitlines()[0]
         return replace(result, where=f"{result.where}, since NVRTC refused the kernel ({reason})")
 
 
+def _run_on(device: Device, launch: Launch, progress: Progress | None) -> Run:
+    if device.kind == "cuda" or not progress:
+        return safeguards.run(launch, functools.partial(device.backend.run, progress=progress))
+    with Worker(keep_warm=False) as worker:  # its own, so that other launches can run meanwhile
+        return safeguards.run(launch, functools.partial(Cpu(worker).run, progress=progress))
+
+
 def time_launch(launch: Launch) -> Run:
     """Only the result's `seconds` and `where` mean much, since the kernel runs twice."""
-    return safeguards.run(launch, current().backend.time, is_timing=True)
-
-
-def run_on_cpu(launch: Launch, worker: Worker = cpu_worker, progress: Progress | None = None) -> Run:
-    return safeguards.run(launch, functools.partial(Cpu(worker).run, progress=progress))
+    return safeguards.run(launch, current_device().backend.time, is_timing=True)

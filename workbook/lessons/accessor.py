@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 import workbook as wb
+from truesize import InputError
 from workbook.display import drawings, following, judges
 from workbook.display import picture as paint
 from workbook.display.picture import Picture
 from workbook.display.text import origin, with_separators
-from workbook.errors import InputError
 
 __all__ = ["MODEL", "check_last_keys", "check_view", "draw", "explore"]
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 import workbook as wb
+from truesize import HostCode
 from workbook.display import picture as paint
 from workbook.display.picture import Picture, Tile
 from workbook.display.text import MARKS, origin
-from workbook.engine.cpu.host import HostCode
 
 __all__ = ["MODEL", "check_ceil_div", "check_remainder", "draw", "explore"]
 

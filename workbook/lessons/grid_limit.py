@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbook.code import Kernel
+import truesize
+from truesize import Buffer, Crash, Kernel, Launch, Run, cdiv
 from workbook.display import drawings
 from workbook.display import picture as paint
 from workbook.display.exercise import exercise
@@ -14,13 +15,10 @@ from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture
 from workbook.display.size import Size
 from workbook.display.text import Text, show
-from workbook.engine import device
-from workbook.errors import Crash
-from workbook.launch import GRID_LIMITS, Buffer, Launch, Run, cdiv
 
 __all__ = ["attempt", "check_boundary", "check_spread", "check_test", "explore"]
 
-LIMIT = GRID_LIMITS[2]
+LIMIT = Launch.GRID_LIMITS[2]
 BATCH = Size("batch", [LIMIT + 1], {"The report": 65_536}, largest=2**20)
 
 
@@ -28,7 +26,7 @@ def attempt(launch: Callable[..., Launch], **sizes: int) -> Text:
     """Run `launch(**sizes)`, a copy from its first buffer to its second, and say how it went."""
     at = ", ".join(f"{name} = {size}" for name, size in sizes.items())
     try:
-        run = device.run(launch(**sizes))
+        run = truesize.run(launch(**sizes))
     except Crash as crash:
         return show(f"{at}: the kernel crashes", crash.reason, right=False)
     verdict, right = _judge(run)
@@ -51,12 +49,12 @@ def explore(launch: Callable[..., Launch], kernel: Kernel) -> Explorer:
 
 def draw(launch: Callable[..., Launch], kernel: Kernel, batch: int) -> Picture:
     job = launch(kernel, batch)
-    run = device.run(job)
+    run = truesize.run(job)
     verdict, right = _judge(run)
     alt = "The blocks asked for and allowed along x, y and z. Below, the last entries of x and of out."
     picture = Picture(f"batch = {batch}: {verdict}", right, _origin(run), alt=alt)
 
-    for row, (name, asked, limit) in enumerate(zip("xyz", job.grid, GRID_LIMITS, strict=True)):
+    for row, (name, asked, limit) in enumerate(zip("xyz", job.grid, Launch.GRID_LIMITS, strict=True)):
         y = 82 + 44 * row
         axis = drawings.log_axis(picture, y, 2**32, None if name == "z" else {}, left=90, right=640)
         axis.span(1, limit, paint.PALE_GREEN, f"up to {limit:,} blocks")
@@ -87,7 +85,7 @@ COPY = Kernel("__global__ void copy(const double* x, double* out) { out[blockIdx
 def _frame_is_refused(side: int) -> bool:
     batch = max(2 * (side // 8) ** 2, 1)
     buffers = [Buffer("float64", batch, watch=[0]) for _ in range(2)]
-    return bool(device.run(Launch(COPY, (1, 1, batch), 1, buffers, blocks=[0], check=False)).error)
+    return bool(truesize.run(Launch(COPY, (1, 1, batch), 1, buffers, blocks=[0], check=False)).error)
 
 
 def _spread_launch(kernel: Kernel, batch: int, rng: np.random.Generator) -> Launch:
@@ -115,7 +113,7 @@ def _copier(fault: str) -> Callable[[np.ndarray, np.ndarray], None]:
             wide = "float64" if x.dtype.kind == "f" else "int64"  # the kernel moves 8 bytes as they are
             buffers = [Buffer(part.astype(wide).view("float64")) for part in (source, target)]
             launch = Launch(COPY, (1, 1, len(target)), 1, buffers, check=fault != "one launch")
-            target[:] = device.run(launch).outputs[1].view(wide)
+            target[:] = truesize.run(launch).outputs[1].view(wide)
 
     return copy
 

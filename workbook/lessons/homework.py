@@ -1,18 +1,17 @@
 """The homework's checks. They run an answer and compare what it does, so no solution is written here."""
 
 import hashlib
+import operator
 import unicodedata
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from workbook.code import Kernel
+from truesize import Buffer, Crash, InputError, Kernel, Launch, cdiv, run
 from workbook.display import judges
-from workbook.display.exercise import Verdict, exercise
-from workbook.engine.device import run
-from workbook.errors import Crash, InputError
-from workbook.launch import Buffer, Launch, cdiv, whole
+from workbook.display.exercise import exercise
+from workbook.display.text import Verdict
 
 __all__ = ["check_first_bad", "check_padded_bytes", "check_test", "check_window_sums", "figures"]
 
@@ -123,9 +122,9 @@ def _try_test(test: Callable[..., Any], version: int) -> tuple[str | None, bool]
 
     def last_column(values: Any, cols: int) -> list[int]:
         nonlocal went_wrong
-        rows, cols = len(values), whole(cols, "cols", least=1)
-        if not 1 <= rows <= MOST_ROWS or rows * cols > MOST_ELEMENTS:
-            raise InputError(f"A table has 1 to {MOST_ROWS:,} rows, and at most 2**36 elements.")
+        rows, cols = len(values), operator.index(cols)
+        if not (1 <= rows <= MOST_ROWS and 1 <= rows * cols <= MOST_ELEMENTS):
+            raise InputError(f"A table has 1 to {MOST_ROWS:,} rows, and 1 to 2**36 elements.")
         table = Buffer("int64", rows * cols, values, watch=np.arange(1, rows + 1) * cols - 1)
         args = [table, Buffer("int64", rows), rows, cols, version]
         try:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from workbook.code import Kernel
+import truesize
+from truesize import Buffer, Kernel, Launch, Run, cdiv
 from workbook.display import drawings
 from workbook.display import picture as paint
 from workbook.display.exercise import exercise
@@ -17,8 +18,6 @@ from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture
 from workbook.display.size import Size
 from workbook.display.text import Text, show
-from workbook.engine import device
-from workbook.launch import Buffer, Launch, Run, cdiv
 
 __all__ = [
     "NEAR_THE_STEPS_LIMIT",
@@ -44,7 +43,7 @@ def installed_macro() -> tuple[str, str]:
 
 def describe(launch: Launch, *sources: str) -> Text:
     """Run a `walk` kernel that has a thread for every element, and say where its last thread went."""
-    run = device.run(launch)
+    run = truesize.run(launch)
     verdict, right = _judge(launch, run)
     return show(verdict, run, *sources, right=right)
 
@@ -74,7 +73,7 @@ def explore(launch: Callable[..., Launch], kernel: Kernel, size: Size = NEAR_THE
 
 def draw(launch: Callable[..., Launch], kernel: Kernel, n: int) -> Picture:
     job = launch(kernel, n)
-    run = device.run(job)
+    run = truesize.run(job)
     alt = "Each value of one thread's counter, a row for each trip, over the tensor's place in memory."
     picture = Picture(*_judge(job, run), run.where, alt=alt)
 
@@ -134,7 +133,7 @@ __global__ void walk(int64_t n, unsigned block, unsigned thread, int64_t* diary)
 
 def _turns_negative(n: int) -> bool:
     launch = Launch(CAPPED, 1000, 256, [n, Buffer("int32", 1)], blocks=[(n - 1) // 256 % 1000])
-    return bool(device.run(launch).outputs[0][0])
+    return bool(truesize.run(launch).outputs[0][0])
 
 
 def _add_launch(kernel: Kernel, n: int, blocks: int, block: int, rng: np.random.Generator) -> Launch:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from workbook.code import Kernel
+import truesize
+from truesize import Buffer, Crash, InputError, Kernel, Launch, Run
 from workbook.display import drawings
 from workbook.display import picture as paint
 from workbook.display.exercise import exercise
@@ -18,9 +19,6 @@ from workbook.display.picture import Picture
 from workbook.display.reports import trace
 from workbook.display.size import Size
 from workbook.display.text import Text, show
-from workbook.engine import device
-from workbook.errors import Crash, InputError
-from workbook.launch import Buffer, Launch, Pointer, Run
 
 __all__ = ["check_boundary", "check_guard", "check_writer", "explore", "read", "second_layer"]
 
@@ -29,7 +27,7 @@ LABEL = 64  # letters
 PAGE = Size("page", [32_768], smallest=0, largest=63_999, why_largest="the cache has 64,000 pages")
 
 
-def second_layer(page: int, stride: int) -> Pointer:
+def second_layer(page: int, stride: int) -> Any:
     """The second of two caches. Labels mark `page`, and the place 2**32 elements below it if there is one."""
     if not 0 <= page * stride < LAYER:
         raise InputError(f"With this stride, the cache has pages 0 to {(LAYER - 1) // stride:,}.")
@@ -47,7 +45,7 @@ def read(launch: Launch, title: str = "") -> Text:
     """Run a `read_keys` kernel, and spell out what it read."""
     asked = f"{title}{', ' if title else ''}page {launch.args[1].fill}"
     try:
-        run = device.run(launch)
+        run = truesize.run(launch)
     except Crash as crash:
         return show(f"{asked}: the kernel crashes", crash.reason, right=False)
     label = _label(run)
@@ -65,7 +63,7 @@ def explore(launch: Callable[..., Launch], kernel: Kernel) -> Explorer:
 
 def draw(launch: Callable[..., Launch], kernel: Kernel, page: int) -> Picture:
     job = launch(kernel, page)
-    run = device.run(job)
+    run = truesize.run(job)
     label, stride = _label(run), job.args[2]
     right, offset = label.startswith("our keys"), page * stride
     alt = "Two layers' caches in memory, with the page asked for and the page read. Below, the offset's bits."

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+import truesize
+from truesize import Buffer, HostCode, Kernel, Launch, Run, cdiv
 from workbook import needs
-from workbook.code import Kernel
 from workbook.display import drawings
 from workbook.display import picture as paint
 from workbook.display.exercise import exercise
@@ -14,9 +15,6 @@ from workbook.display.explore import explore as slider
 from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture
 from workbook.display.size import Size
-from workbook.engine import device
-from workbook.engine.cpu.host import HostCode
-from workbook.launch import Buffer, Launch, Run, cdiv
 
 __all__ = ["check_column", "check_sum", "draw", "explore", "explore_byte", "explore_threads", "machine"]
 
@@ -37,12 +35,12 @@ SELF_TEST = Kernel("__global__ void square(int* x) { x[threadIdx.x] *= x[threadI
 
 def machine() -> Picture:
     """Run a tiny kernel, and say where it ran and why."""
-    run = device.run(Launch(SELF_TEST, 1, 4, [Buffer("int32", 4, "arange")]))
+    run = truesize.run(Launch(SELF_TEST, 1, 4, [Buffer("int32", 4, "arange")]))
     works = run.outputs[0].tolist() == [0, 1, 4, 9]
     picture = Picture(
         f"A test kernel gave the {'right' if works else 'wrong'} answer", works, run.where, height=206
     )
-    chosen = device.current()
+    chosen = truesize.current_device()
     rows = {
         "Kernels run on": f"the {chosen.name}",
         "because": chosen.reason,
@@ -87,7 +85,7 @@ def explore_threads(sign: Callable[[int], Launch]) -> Explorer:
 def _draw_threads(sign: Callable[[int], Launch], n: int) -> Picture:
     """The grid above the array, with a line from each element to the thread that signed it."""
     launch = sign(n)
-    run = device.run(launch)
+    run = truesize.run(launch)
     blocks, threads = (output.tolist() for output in run.outputs)
     verdict = f"Element {n - 1} goes to block {blocks[-1]}, thread {threads[-1]}"
     picture = Picture(

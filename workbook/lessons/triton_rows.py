@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from truesize import Crash, InputError, TritonTensor, WorkbookError, run_triton
 from workbook.display import drawings, text
 from workbook.display import picture as paint
 from workbook.display.exercise import exercise
@@ -14,12 +15,9 @@ from workbook.display.explore import explore as slider
 from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture
 from workbook.display.replay import skip_cells_without
+from workbook.display.reports import check_triton
 from workbook.display.size import Size
 from workbook.display.text import Text, explain, show
-from workbook.display.triton import check_triton
-from workbook.errors import Crash, InputError, WorkbookError
-from workbook.lessons import triton_run
-from workbook.lessons.triton_run import Array, Ran
 
 __all__ = [
     "check",
@@ -67,9 +65,8 @@ def diff(before: Any, after: Any) -> Text:
 
 def run(swiglu: Wrapper, kernel: Any, rows: int, neighbour: bool = True) -> Text:
     """Compare the first row and the last with NumPy's. With no neighbour, nothing lies before `gate`."""
-    runner: Any = triton_run.anywhere if neighbour else functools.partial(triton_run.on_cpu, spare=False)
     try:
-        ran, findings = _judge_rows(runner, swiglu, kernel, rows, WIDTH)
+        ran, findings = _judge_rows(swiglu, kernel, rows, WIDTH, spare=neighbour)
     except WorkbookError as error:
         if isinstance(error, Crash) and not error.signal:
             raise
@@ -79,14 +76,14 @@ def run(swiglu: Wrapper, kernel: Any, rows: int, neighbour: bool = True) -> Text
 
 
 def _judge_rows(
-    runner: Any, swiglu: Wrapper, kernel: Any, rows: int, width: int
-) -> tuple[Ran, dict[int, str]]:
+    swiglu: Wrapper, kernel: Any, rows: int, width: int, **options: Any
+) -> tuple[Any, dict[int, str]]:
     if not 1 <= rows <= ROWS.largest:
         raise InputError(f"The number of rows goes from 1 to {ROWS.largest:,}.")
     watch = sorted({0, rows - 1})
     gate, up = np.random.default_rng(0).uniform(0.5, 2, (2, len(watch), width)).astype("float16")
-    arrays = [Array((rows, width), "float16", watch, fill) for fill in (gate, up, 0)]
-    ran = runner(functools.partial(swiglu, kernel), arrays, watch)
+    arrays = [TritonTensor((rows, width), "float16", watch, fill) for fill in (gate, up, 0)]
+    ran = run_triton(functools.partial(swiglu, kernel), arrays, watch, **options)
     wanted = gate / (1 + np.exp(-gate.astype("float32"))) * up
     findings = {}
     for row, got, right in zip(watch, ran.outputs[2], wanted, strict=True):
@@ -103,7 +100,7 @@ def explore(swiglu: Wrapper, kernel: Any) -> Explorer:
 
 def draw(swiglu: Wrapper, kernel: Any, rows: int) -> Picture:
     """Where the last program's store went, among tensors that lie side by side."""
-    ran, findings = _judge_rows(triton_run.on_cpu, swiglu, kernel, rows, WIDTH)
+    ran, findings = _judge_rows(swiglu, kernel, rows, WIDTH, device="cpu")
     if ran.last_store is None:
         raise WorkbookError("The last program stored nothing.")
     size, out_start = ran.starts[0], ran.starts[2]
@@ -143,7 +140,7 @@ def draw(swiglu: Wrapper, kernel: Any, rows: int) -> Picture:
 
 def plane_starts(kernel: Any, n: int) -> Text:
     """Run three programs, each of which stores where its plane of n elements starts."""
-    ran = triton_run.anywhere(lambda out: kernel[(3,)](out, n), [Array((3,), "int64")], range(3))
+    ran = run_triton(lambda out: kernel[(3,)](out, n), [TritonTensor((3,), "int64")], range(3))
     starts = ran.outputs[0].tolist()
     return show(f"the planes start at {starts}", ran.where, right=starts == [0, n, 2 * n])
 
@@ -154,7 +151,7 @@ def explore_planes(kernel: Any) -> Explorer:
 
 def check_boundary(answer: Any, swiglu: Wrapper, kernel: Any) -> Text:
     def breaks(rows: int) -> bool:
-        return _judge_rows(triton_run.on_cpu, swiglu, kernel, rows, 14336)[1][rows - 1] != "is right"
+        return _judge_rows(swiglu, kernel, rows, 14336, device="cpu")[1][rows - 1] != "is right"
 
     return exercise(breaks=breaks)(answer)
 
@@ -164,11 +161,11 @@ def _lookup_fault(kernel: Any, words: int, tokens: int, width: int, rng: np.rand
     chosen = [words - 1, *rng.choice(words - 1, len(programs) - 1, replace=False).tolist()]
     vectors = rng.uniform(1, 9, (len(programs), width)).astype("float16")
     arrays = [
-        Array((tokens,), "int32", programs, chosen),
-        Array((words, width), "float16", chosen, vectors),
-        Array((tokens, width), "float16", programs),
+        TritonTensor((tokens,), "int32", programs, chosen),
+        TritonTensor((words, width), "float16", chosen, vectors),
+        TritonTensor((tokens, width), "float16", programs),
     ]
-    ran = triton_run.on_cpu(lambda *tensors: kernel[(tokens,)](*tensors, width, 4096), arrays, programs)
+    ran = run_triton(lambda *tensors: kernel[(tokens,)](*tensors, width, 4096), arrays, programs, "cpu")
     for program, word, got, vector in zip(programs, chosen, ran.outputs[2], vectors, strict=True):
         if not np.array_equal(got, vector):
             return f"row {program} of out should be row {word} of the table, and is not."
@@ -190,8 +187,11 @@ def _lookup_stray(kernel: Any, width: int) -> str | None:
 
 def _corners_fault(kernel: Any, rows: int, columns: int, rng: np.random.Generator) -> str | None:
     corners = rng.choice(np.arange(1, 100), 3, replace=False).tolist()
-    arrays = [Array((3, rows, columns), "int8", (slice(None), -1, -1), corners), Array((3,), "int8")]
-    ran = triton_run.on_cpu(lambda *tensors: kernel[(3,)](*tensors, rows, columns), arrays, range(3))
+    arrays = [
+        TritonTensor((3, rows, columns), "int8", (slice(None), -1, -1), corners),
+        TritonTensor((3,), "int8"),
+    ]
+    ran = run_triton(lambda *tensors: kernel[(3,)](*tensors, rows, columns), arrays, range(3), "cpu")
     got = ran.outputs[1].tolist()
     return None if got == corners else f"out is {got}, and should be {corners}."
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from workbook.code import Kernel
+from truesize import Buffer, Kernel, Launch, Run, cdiv, run, time_launch
 from workbook.display import drawings
 from workbook.display import picture as paint
 from workbook.display.exercise import Exercise, exercise
@@ -18,8 +18,6 @@ from workbook.display.judges import overflow_in
 from workbook.display.picture import Picture, Tile
 from workbook.display.size import Size
 from workbook.display.text import Text, origin, show
-from workbook.engine.device import run, time_launch
-from workbook.launch import Buffer, Launch, Run, cdiv
 from workbook.lessons.triu_survey import ZOOM_SHAPE, LaunchCell, Survey, spread, survey
 from workbook.lessons.triu_wrap import draw_wrap
 

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbook.code import Kernel
-from workbook.engine.device import run
-from workbook.launch import Launch, Run, whole
+from truesize import InputError, Kernel, Launch, Run, run
 
 LaunchCell = Callable[..., Launch]  # the notebook's launch(kernel, shape, row, col, ...)
 
@@ -48,7 +46,9 @@ def spread(first: int, last: int, count: int) -> np.ndarray:
 
 
 def survey(launch: LaunchCell, kernel: Kernel, shape: tuple[int, int], **options: Any) -> Survey:
-    rows, cols = whole(shape[0], "The number of rows", 1), whole(shape[1], "The number of columns", 1)
+    rows, cols = shape
+    if not all(isinstance(size, int | np.integer) and size >= 1 for size in shape):
+        raise InputError(f"The numbers of rows and columns must be whole numbers, 1 or more, not {shape}.")
     options = {"upper": True, "k": 1, **options, "fill": 1}
 
     def launch_at(row: np.ndarray, col: np.ndarray, shape: tuple[int, int] = shape) -> Launch:

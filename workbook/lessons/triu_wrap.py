@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbook.code import Kernel
+from truesize import Kernel, run
 from workbook.display import drawings
 from workbook.display import picture as paint
 from workbook.display.picture import Picture
-from workbook.engine.device import run
 from workbook.lessons.triu_survey import LaunchCell, spread
 
 ROWS_FOLLOWED = 10

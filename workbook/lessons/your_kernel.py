@@ -6,12 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from workbook.check.cuda import plan_subject
-from workbook.check.cuda.plan import Plan
-from workbook.code import Kernel
+from truesize import Buffer, Kernel, Launch, cdiv, check_kernel, launch_at
 from workbook.display.exercise import Exercise, exercise
 from workbook.display.judges import unsilenced
-from workbook.launch import Buffer, Launch, cdiv
 
 __all__ = ["check_first_column", "check_last", "check_reverse", "check_shares", "check_tiles", "check_total"]
 
@@ -33,11 +30,11 @@ def _task(
     """
 
     def search(answer: Kernel, largest: int) -> str | None:
-        report = plan_subject.check(Plan(unsilenced(answer), None, grid, block, args), largest)
+        report = check_kernel(unsilenced(answer), grid, block, args, max_n=largest)
         return f"{report.headline}\n{report.finding}" if report.finding else None
 
     def launch(kernel: Kernel, n: int, rng: Generator) -> Launch:
-        job = Plan(kernel, None, grid, block, args).parse()(n)
+        job = launch_at(n, kernel, grid, block, args)
         if reads:
             data: Buffer = job.buffers[0]
             data.watch = reads(n)

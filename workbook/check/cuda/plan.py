@@ -43,6 +43,13 @@ class Plan:
     args: str
     shared: str = "0"
 
+    @classmethod
+    def of(cls, kernel: Kernel, grid: Any, block: Any, args: Any, name: str | None, shared: Any) -> "Plan":
+        """From Python's values as well as from text."""
+        if not isinstance(kernel, Kernel):
+            raise InputError(f"This takes the name of a %%kernel cell, not {kernel!r:.60}.")
+        return cls(kernel, name, as_text(grid), as_text(block), as_text(args), as_text(shared))
+
     @property
     def mentions_n(self) -> bool:
         return any(
@@ -71,6 +78,13 @@ class Plan:
             name=self.name,
             shared_bytes=shared(n),
         )
+
+
+def launch_at(
+    n: int, kernel: Kernel, grid: Any, block: Any, args: Any, name: str | None = None, shared: Any = 0
+) -> Launch:
+    """The launch that `check_kernel` tries at size n."""
+    return Plan.of(kernel, grid, block, args, name, shared).parse()(n)
 
 
 def as_text(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 from workbook.check.cuda.examine import Examiner
 from workbook.check.cuda.flags import NO_FLAGS, Flags
@@ -13,14 +14,28 @@ from workbook.check.finding import Finding
 from workbook.check.report import Report
 from workbook.check.search import DEFAULT_MAX_N, search, validate_max_n
 from workbook.check.subject import Limit, Outcome, Subject
+from workbook.code import Kernel
 from workbook.engine import device
 from workbook.engine.worker.parent import Worker
 from workbook.errors import InputError
 from workbook.launch import Launch
-from workbook.sizes import TooLarge
+from workbook.sizes import TooLarge, parse_size
 
 CPU_SECONDS = 30.0  # for one run of one block, which the step cap keeps far shorter
 THRESHOLDS_TRIED = 16
+
+
+def check_kernel(
+    kernel: Kernel,
+    grid: Any,
+    block: Any,
+    args: Any,
+    name: str | None = None,
+    max_n: str | float = DEFAULT_MAX_N,
+    shared: str | int = 0,
+) -> Report:
+    """Find the first n that breaks a kernel. The launch is written in terms of n, as on the command line."""
+    return check(Plan.of(kernel, grid, block, args, name, shared), parse_size(str(max_n)))
 
 
 def check(

@@ -14,8 +14,9 @@ from workbook.check.triton import jobs
 from workbook.check.triton.options import DEFAULT_MAX_GIB, Options
 from workbook.engine.worker.parent import Worker
 from workbook.errors import InputError
+from workbook.sizes import parse_size
 
-__all__ = ["DEFAULT_MAX_GIB", "check_call", "check_file", "in_warm_worker"]
+__all__ = ["DEFAULT_MAX_GIB", "check_file", "check_triton", "in_warm_worker"]
 
 CPU_SECONDS = 60.0  # to import the user's code, or for one size
 MEMORY_BYTES = 2**32
@@ -48,8 +49,20 @@ def check_file(
     return dataclasses.replace(report, caveats=[*report.caveats, said])
 
 
-def check_call(call: Callable[[int], Any], options: Options) -> Report:
-    return in_warm_worker(jobs.check_call, call, options)
+def check_triton(
+    call: Callable[[int], Any],
+    max_n: str | int = DEFAULT_MAX_N,
+    max_gib: float = DEFAULT_MAX_GIB,
+    kernel: str | None = None,
+    every: bool = False,
+) -> Report:
+    """Find the first n at which `call(n)` breaks a Triton kernel."""
+    if not callable(call):
+        raise InputError(
+            f"check_triton takes a function of the size, such as lambda n: ..., not {call!r:.60}."
+        )
+    name = getattr(getattr(kernel, "base_fn", kernel), "__name__", kernel)  # the kernel itself will do
+    return in_warm_worker(jobs.check_call, call, Options(parse_size(str(max_n)), max_gib, name, every))
 
 
 def in_warm_worker(job: Callable[..., Any], code: Any, *args: Any) -> Any:

@@ -4,7 +4,6 @@ import os
 import sys
 from dataclasses import dataclass, field, replace
 
-from workbook.code import Kernel
 from workbook.engine.cpu import compiler, runner
 from workbook.engine.worker.parent import MEMORY_BYTES, Progress, Worker
 from workbook.errors import InputError
@@ -18,13 +17,14 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def can_run_whole(launch: Launch) -> bool:
+    return launch.thread_count <= THREADS_LIMIT and launch.nbytes <= WHOLE_GRID_BYTES_LIMIT
+
+
 @dataclass(frozen=True)
 class Cpu:
     worker: Worker
     cores: int = field(default_factory=usable_cores)
-
-    def check_syntax(self, kernel: Kernel) -> None:
-        compiler.check_syntax(kernel)
 
     def run(self, launch: Launch, progress: Progress | None = None) -> Run:
         return self._execute(launch, progress, is_timing=False)
@@ -40,12 +40,11 @@ class Cpu:
             )
             where = "a model of CUDA's documented limits"
             return Run(nothing_run.outputs, where, 0, whole_grid=True, error="CUDA_ERROR_INVALID_VALUE")
-        threads = launch.block_count * launch.block_threads
-        size = sum(buffer.nbytes for buffer in launch.buffers)
-        if launch.blocks is None and (threads > THREADS_LIMIT or size > WHOLE_GRID_BYTES_LIMIT):
+        if launch.blocks is None and not can_run_whole(launch):
             raise InputError(
-                f"This grid has {threads:,} threads on {size / 2**30:,.0f} GiB. The CPU runs whole grids of "
-                f"up to {THREADS_LIMIT:,} threads on {WHOLE_GRID_BYTES_LIMIT >> 30} GiB. Choose some blocks."
+                f"This grid has {launch.thread_count:,} threads on {launch.nbytes / 2**30:,.0f} GiB. "
+                f"The CPU runs whole grids of up to {THREADS_LIMIT:,} threads on "
+                f"{WHOLE_GRID_BYTES_LIMIT >> 30} GiB. Choose some blocks."
             )
         library = compiler.build_kernel(launch.kernel, launch.name)
         launch = replace(launch, blocks=launch.chosen_blocks())  # without repeats, it is far less to send

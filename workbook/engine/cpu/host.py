@@ -40,18 +40,13 @@ class HostCode(Code):
         return functools.partial(_call, self, name)
 
 
-def build(code: HostCode, name: str | None, target: str = compiler.HOST) -> bytes:
-    """A shared library that calls the function `name`. With no name, only the syntax is checked."""
-    return compiler.build(code, name, target)
-
-
 @functools.lru_cache(maxsize=64)
 def _function_names(text: str) -> list[str]:
     return [function.name for function in source.functions(text)]
 
 
 def _call(code: HostCode, name: str, *args: Any) -> Any:
-    library = build(code, name)
+    library = compiler.build(code, name)
     returns, parameters = signature.read(library)
     signature.check_count(name, parameters, args)
     if returns.is_pointer or returns.scalar_dtype not in (*dtypes.NAMES, "void", "Error"):

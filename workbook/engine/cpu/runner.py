@@ -147,7 +147,7 @@ def _tiled(allocations: list[memory.Allocation]) -> ctypes.Array[NativeTiled]:
 
 def _read(launch: Launch, buffer: Buffer, allocation: memory.Allocation) -> np.ndarray:
     if (stray := allocation.stray_write()) is not None:
-        position = 1 + [getattr(arg, "buffer", arg) is buffer for arg in launch.args].index(True)
+        position = 1 + launch.position_of(buffer)
         raise Crash(
             f"The kernel wrote outside its buffers: to element {stray:,} of argument {position}, "
             f"which has {buffer.count:,} elements."

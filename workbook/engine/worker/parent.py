@@ -57,6 +57,12 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.RLock()
 
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
     @property
     def output(self) -> str:
         """What this thread's last job printed. Another thread's job may have run since."""

@@ -15,8 +15,8 @@ from unittest import mock
 import numpy as np
 
 from workbook.check.triton.check import in_warm_worker
-from workbook.engine import device
 from workbook.engine.cpu.memory import pages
+from workbook.engine.device import current_device, gpu_worker
 from workbook.errors import InputError, WorkbookError
 from workbook.launch import cdiv
 
@@ -24,7 +24,7 @@ ALIGNMENT = 512  # bytes, as in torch's allocator
 
 
 @dataclass(frozen=True)
-class Array:
+class TritonTensor:
     """A tensor of zeros, except that `tensor[watch]` starts as `fill`. That part is read back."""
 
     shape: tuple[int, ...]
@@ -38,33 +38,33 @@ class Array:
 
 
 @dataclass
-class Ran:
+class TritonRun:
     where: str = ""
     outputs: list[np.ndarray] = field(default_factory=list)
     starts: list[int] = field(default_factory=list)  # of each tensor, in bytes from the spare one's start
     last_store: int | None = None  # likewise, where the last program's first store began. Only on the CPU.
 
 
-def on_cpu(
-    launch: Callable[..., Any], arrays: list[Array], programs: Sequence[int], spare: bool = True
-) -> Ran:
-    """`launch` gets a tensor for each array. `programs` count along the first axis; -1 is the last."""
+def run_triton(
+    launch: Callable[..., Any],
+    arrays: list[TritonTensor],
+    programs: Sequence[int],
+    device: str | None = None,
+    spare: bool = True,
+) -> TritonRun:
+    """Call `launch` with a tensor for each array, on a GPU if torch can use one that has the memory.
+
+    Otherwise, or with device="cpu", only `programs` run. They count along the first axis; -1 is the last.
+    """
+    if device != "cpu" and spare and current_device().kind == "cuda":
+        from workbook.check.triton import parcel
+
+        if ran := gpu_worker.call(_on_gpu, parcel.pack(launch), arrays, cpu_seconds=60, memory_bytes=None):
+            return ran
     return in_warm_worker(_interpret, launch, arrays, list(programs), spare)
 
 
-def anywhere(launch: Callable[..., Any], arrays: list[Array], programs: Sequence[int]) -> Ran:
-    """On a GPU that torch can use and that has the memory; otherwise on the CPU."""
-    if device.current().kind == "cuda":
-        from workbook.check.triton import parcel
-
-        if ran := device.gpu_worker.call(
-            _on_gpu, parcel.pack(launch), arrays, cpu_seconds=60, memory_bytes=None
-        ):
-            return ran
-    return on_cpu(launch, arrays, programs)
-
-
-def _on_gpu(packed: Any, arrays: list[Array]) -> Ran | None:
+def _on_gpu(packed: Any, arrays: list[TritonTensor]) -> TritonRun | None:
     import torch
 
     from workbook.check.triton import parcel
@@ -75,17 +75,19 @@ def _on_gpu(packed: Any, arrays: list[Array]) -> Ran | None:
     try:
         memory = torch.zeros(size, dtype=torch.uint8, device="cuda")
         outputs = _launch(parcel.unpack(packed), arrays, memory, starts)
-        return Ran(f"{torch.cuda.get_device_name()}, the whole grid", outputs, starts)
+        return TritonRun(f"{torch.cuda.get_device_name()}, the whole grid", outputs, starts)
     finally:
         memory = None
         torch.cuda.empty_cache()
 
 
-def _interpret(launch: Callable[..., Any], arrays: list[Array], programs: list[int], spare: bool) -> Ran:
+def _interpret(
+    launch: Callable[..., Any], arrays: list[TritonTensor], programs: list[int], spare: bool
+) -> TritonRun:
     import torch
 
     *starts, size = _lay_out(arrays, spare)
-    ran = Ran(starts=starts)
+    ran = TritonRun(starts=starts)
     with pages(size) as address, _interpreting(programs, ran):
         memory = torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
         ran.outputs = _launch(launch, arrays, memory, starts)
@@ -95,12 +97,14 @@ def _interpret(launch: Callable[..., Any], arrays: list[Array], programs: list[i
     return ran
 
 
-def _lay_out(arrays: list[Array], spare: bool) -> list[int]:
+def _lay_out(arrays: list[TritonTensor], spare: bool) -> list[int]:
     sizes = [cdiv(array.nbytes, ALIGNMENT) * ALIGNMENT for array in arrays]
     return list(itertools.accumulate(sizes, initial=max(sizes) if spare else 0))
 
 
-def _launch(launch: Callable[..., Any], arrays: list[Array], memory: Any, starts: list[int]) -> list[Any]:
+def _launch(
+    launch: Callable[..., Any], arrays: list[TritonTensor], memory: Any, starts: list[int]
+) -> list[Any]:
     import torch
 
     from workbook.check.triton.call import Failure
@@ -118,7 +122,7 @@ def _launch(launch: Callable[..., Any], arrays: list[Array], memory: Any, starts
 
 
 @contextlib.contextmanager
-def _interpreting(programs: list[int], ran: Ran) -> Iterator[None]:
+def _interpreting(programs: list[int], ran: TritonRun) -> Iterator[None]:
     """Within this block, `kernel[grid](...)` interprets the chosen programs, in place."""
     import triton.language as tl
     from triton.runtime import JITFunction, interpreter
