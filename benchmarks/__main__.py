@@ -3,7 +3,7 @@ import os
 import platform
 import sys
 
-from workbook.engine import device
+from truesize.engine import device
 
 SECTIONS = ("engine", "gpu", "lessons", "checker", "triton", "browser", "classroom")
 

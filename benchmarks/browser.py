@@ -9,7 +9,7 @@ from playwright.sync_api import Locator
 
 from benchmarks.measure import report
 from tests.browser.lab import jupyterlab
-from tests.cells import NOTEBOOKS, Notebook
+from tests.support.cells import NOTEBOOKS, Notebook
 
 MOVES = 40
 PATTERN = ["ArrowRight"] * 4 + ["ArrowLeft"] * 8 + ["ArrowRight"] * 4  # to and fro across the boundary

@@ -9,9 +9,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.cells import NOTEBOOKS, ROOT, Notebook
-from workbook.engine import device
-from workbook.engine.cuda import jobs
+from tests.support.cells import NOTEBOOKS, ROOT, Notebook
+from truesize.engine import device
+from truesize.engine.cuda import jobs
 
 PACKAGES = ("overflow-workbook", "cuda-bindings", "torch")
 STEPS = {

@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import MIB, not_measured, report, watch
-from tests.test_check_cases import FILES, options
+from tests.truesize.check.test_cases import FILES, options
+from truesize.check.instrument.flags import NO_FLAGS
+from truesize.check.launchers.headers import Headers
 from workbook import needs
-from workbook.check.cuda.flags import NO_FLAGS
-from workbook.check.cuda.project.headers import Headers
 
 EXAMPLE = Path(__file__).parents[1] / "examples/scale_rows.cu"
 EXTENSION = """#include <torch/extension.h>

@@ -12,7 +12,7 @@ import nbformat
 
 from benchmarks.lessons import nbval
 from benchmarks.measure import report, watch
-from tests.cells import NOTEBOOKS, ROOT, Notebook
+from tests.support.cells import NOTEBOOKS, ROOT, Notebook
 
 STUDENTS = 30
 
@@ -22,7 +22,9 @@ def main() -> None:
     lesson = Notebook("01")
     numbers = [name.split("-")[1] for name in lesson.cells if name.startswith("solution-")]
     marking("01", {number: lesson.source(f"solution-{number}") for number in numbers}, most_seconds=60)
-    marking("homework", tomllib.loads((ROOT / "tests/homework.toml").read_text())["solution"])
+    marking(
+        "homework", tomllib.loads((ROOT / "tests/workbook/lessons/homework.toml").read_text())["solution"]
+    )
 
 
 def running_at_once() -> None:

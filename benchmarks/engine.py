@@ -11,12 +11,12 @@ import numpy as np
 
 import workbook as wb
 from benchmarks.measure import MIB, median_seconds, not_measured, report, watch
-from tests.cells import Notebook
-from workbook.engine import device
-from workbook.engine.cpu.backend import Cpu, usable_cores
+from tests.support.cells import Notebook
+from truesize.engine import device
+from truesize.engine.cpu.backend import Cpu, usable_cores
 
 DRAW = """
-from tests.cells import Notebook
+from tests.support.cells import Notebook
 book = Notebook("01", "faulty")
 book.run("imports", ("import torch", ""))
 book.run("launch")

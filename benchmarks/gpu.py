@@ -8,9 +8,9 @@ import torch
 
 import workbook as wb
 from benchmarks.measure import MIB, not_measured, report
-from tests import standin
-from tests.cells import Notebook
-from workbook.engine import device
+from tests.support import standin
+from tests.support.cells import Notebook
+from truesize.engine import device
 
 REPEATS = 9
 RATIOS = {

@@ -5,7 +5,7 @@ import sys
 import tempfile
 
 from benchmarks.measure import MIB, report, watch
-from tests.cells import NOTEBOOKS
+from tests.support.cells import NOTEBOOKS
 
 
 def nbval(*paths: object) -> list[str]:

@@ -5,7 +5,7 @@ import statistics
 import sys
 
 from benchmarks.measure import MIB, median_seconds, not_measured, report, watch
-from tests.cells import ROOT, Notebook
+from tests.support.cells import ROOT, Notebook
 from workbook import needs
 
 REPEATS = 5

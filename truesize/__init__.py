@@ -4,33 +4,33 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from workbook.check.command import check_command as check_command
-    from workbook.check.cuda.plan import launch_at as launch_at
-    from workbook.check.cuda.plan_subject import check_kernel as check_kernel
-    from workbook.check.cuda.trace import trace as trace
-    from workbook.check.report import Report as Report
-    from workbook.check.triton.check import check_triton as check_triton
-    from workbook.check.triton.interpreter import TritonTensor as TritonTensor
-    from workbook.check.triton.interpreter import run_triton as run_triton
-    from workbook.code import Code as Code
-    from workbook.code import Kernel as Kernel
-    from workbook.engine.cpu.host import HostCode as HostCode
-    from workbook.engine.device import compile_code as compile_code
-    from workbook.engine.device import current_device as current_device
-    from workbook.engine.device import run as run
-    from workbook.engine.device import running_with as running_with
-    from workbook.engine.device import time_launch as time_launch
-    from workbook.engine.isolated import run_isolated as run_isolated
-    from workbook.errors import Crash as Crash
-    from workbook.errors import InputError as InputError
-    from workbook.errors import ResultWarning as ResultWarning
-    from workbook.errors import WorkbookError as WorkbookError
-    from workbook.launch import Buffer as Buffer
-    from workbook.launch import Each as Each
-    from workbook.launch import Launch as Launch
-    from workbook.launch import Run as Run
-    from workbook.launch import cdiv as cdiv
-    from workbook.sizes import parse_size as parse_size
+    from truesize.check.command import check_command as check_command
+    from truesize.check.cuda.plan import launch_at as launch_at
+    from truesize.check.cuda.plan_subject import check_kernel as check_kernel
+    from truesize.check.cuda.trace import trace as trace
+    from truesize.check.report import Report as Report
+    from truesize.check.triton.check import check_triton as check_triton
+    from truesize.check.triton.interpreter import TritonTensor as TritonTensor
+    from truesize.check.triton.interpreter import run_triton as run_triton
+    from truesize.code import Code as Code
+    from truesize.code import Kernel as Kernel
+    from truesize.engine.cpu.host import HostCode as HostCode
+    from truesize.engine.device import compile_code as compile_code
+    from truesize.engine.device import current_device as current_device
+    from truesize.engine.device import run as run
+    from truesize.engine.device import running_with as running_with
+    from truesize.engine.device import time_launch as time_launch
+    from truesize.engine.isolated import run_isolated as run_isolated
+    from truesize.errors import Crash as Crash
+    from truesize.errors import InputError as InputError
+    from truesize.errors import ResultWarning as ResultWarning
+    from truesize.errors import WorkbookError as WorkbookError
+    from truesize.launch import Buffer as Buffer
+    from truesize.launch import Each as Each
+    from truesize.launch import Launch as Launch
+    from truesize.launch import Run as Run
+    from truesize.launch import cdiv as cdiv
+    from truesize.sizes import parse_size as parse_size
 
 # Each module is imported on first use, so that workers and the command line start quickly.
 _NAMES_IN = {
@@ -56,4 +56,4 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"truesize has no {name!r}. It has: {', '.join(__all__)}.")
-    return getattr(importlib.import_module(f"workbook.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"truesize.{_HOMES[name]}"), name)

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.lab import PANEL, TIMEOUT_MS, jupyterlab
-from tests.cells import NOTEBOOKS, ROOT, Notebook, substitute
+from tests.support.cells import NOTEBOOKS, ROOT, Notebook, substitute
 
 SCREENSHOTS = ROOT / "screenshots"
 MARKUP = "<img src=x onerror=alert(1)>"

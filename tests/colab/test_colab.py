@@ -11,7 +11,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from tests.cells import ROOT, Notebook
+from tests.support.cells import ROOT, Notebook
 
 LESSON = "notebooks/01_triu_overflow.ipynb"
 # Colab's torch is built for CUDA 12, so pip would replace it to get newer bindings.
@@ -107,7 +107,7 @@ def test_lesson_01_through_the_cuda_back_end(colab):
     startup.mkdir(parents=True)
     (startup / "stand_in.py").write_text(USE_THE_STAND_IN)
     book = Notebook("01", folder=colab.folder / "notebooks")
-    proof = "from workbook.engine import device\nassert device.gpu_worker.launches > 10"
+    proof = "from truesize.engine import device\nassert device.gpu_worker.launches > 10"
     book.document.cells.append(nbformat.v4.new_code_cell(proof))
     nbformat.write(book.document, colab.folder / "on_the_stand_in.ipynb")
     environment = {"IPYTHONDIR": str(colab.folder / "ipython"), "PYTHONPATH": str(colab.folder)}
@@ -118,6 +118,8 @@ def test_lesson_01_through_the_cuda_back_end(colab):
 def test_the_back_end_with_each_cuda(colab, release):
     if release == "13.0":
         colab.python("-m", "pip", "install", "--no-deps", *CUDA_13.split())
-    version = "from workbook.engine.cuda import nvrtc; print(nvrtc._version())"
+    version = "from truesize.engine.cuda import nvrtc; print(nvrtc._version())"
     assert colab.python("-c", version).strip() == release
-    assert " passed" in colab.pytest("tests/test_nvrtc.py", "tests/test_cuda.py")
+    assert " passed" in colab.pytest(
+        "tests/truesize/engine/test_nvrtc.py", "tests/truesize/engine/test_cuda.py"
+    )

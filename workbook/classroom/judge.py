@@ -152,7 +152,8 @@ def _fresh_namespace() -> dict[str, Any]:
 @contextlib.contextmanager
 def _workbook_restored() -> Iterator[None]:
     """Undo assignments such as `lesson.check = ...`, which would be an edited check by another route."""
-    modules = [module for name, module in sys.modules.items() if name.split(".")[0] == "workbook"]
+    ours = ("workbook", "truesize")
+    modules = [module for name, module in sys.modules.items() if name.split(".")[0] in ours]
     saved = [(vars(module), dict(vars(module))) for module in modules]
     yield
     for names, before in saved:

@@ -1,0 +1,79 @@
+"""The search, on subjects whose answers are known by construction."""
+
+import random
+
+import pytest
+
+from truesize.check.finding import Finding
+from truesize.check.search import search
+from truesize.check.subject import Limit, Outcome, Subject
+
+NEVER = 2**70
+
+
+class Made(Subject):
+    def __init__(self, first_bad=(), refused_from=NEVER, multiple=1, limit_from=NEVER, fault=None):
+        self.first_bad, self.refused_from, self.multiple = first_bad, refused_from, multiple
+        self.limit_from, self.fault = limit_from, fault
+
+    def examine(self, n, thorough):
+        assert n < self.limit_from
+        if n >= self.refused_from or n % self.multiple:
+            return Outcome(refused="not this size")
+        broken = [k for k, first in enumerate(self.first_bad) if n >= first]
+        return Outcome([Finding("narrowing", "cut", kernel=f"kernel{k}", file="mine.cu") for k in broken])
+
+    def work_done(self):
+        return "some work"
+
+    def limit(self, n):
+        return Limit("memory runs out", self.fault) if n >= self.limit_from else None
+
+
+def sizes(seed, count=40):
+    rng = random.Random(seed)
+    return [rng.randint(2**power, 2 ** (power + 1)) for power in rng.choices(range(8, 32), k=count)]
+
+
+@pytest.mark.parametrize("multiple", [1, 3, 8, 128])
+def test_the_first_accepted_size_that_breaks_is_found(multiple):
+    for first in sizes(0):
+        assert search(Made([first], multiple=multiple)).first_bad_n == first + -first % multiple
+
+
+@pytest.mark.parametrize("multiple", [1, 3, 8])
+def test_refusing_large_sizes_is_a_pass_unless_it_comes_too_late(multiple):
+    for size in sizes(1):
+        guard = size * multiple
+        report = search(Made([guard], refused_from=guard, multiple=multiple))
+        assert (report.exit_code, report.refused_from) == (0, guard)
+        assert f"refuses sizes from n = {guard}: not this size" in str(report)
+        late = Made([guard - multiple], refused_from=guard, multiple=multiple)
+        assert search(late).first_bad_n == guard - multiple
+
+
+def test_refusing_every_size_is_no_pass():
+    report = search(Made(refused_from=1))
+    assert report.exit_code == 3 and "not this size" in str(report)
+
+
+def test_a_limit_ends_the_search_just_below_it():
+    for limit in sizes(2):
+        report = search(Made(limit_from=limit))
+        assert (report.exit_code, report.searched_to) == (0, limit - 1) and "memory runs out" in str(report)
+        assert search(Made([limit - 1], limit_from=limit)).first_bad_n == limit - 1
+
+
+def test_a_limit_that_is_a_fault_does_not_vouch_for_the_sizes_below_it():
+    report = search(Made(limit_from=65536, fault=Finding("launch-limit", "refused")))
+    assert report.first_bad_n == 65536 and "a search, not a proof" in str(report)
+
+
+def test_each_kernel_gets_its_own_first_bad_size():
+    report = search(Made([70_001, 333, NEVER, 5000]), every_kernel=True)
+    assert (report.first_bad_n, report.finding.kernel, report.as_json()["file"]) == (
+        333,
+        "kernel1",
+        "mine.cu",
+    )
+    assert [(n, found.kernel) for n, found in report.other_faults] == [(5000, "kernel3"), (70_001, "kernel0")]

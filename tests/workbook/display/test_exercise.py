@@ -1,0 +1,126 @@
+"""wb.exercise, with each kind of answer."""
+
+import math
+
+import numpy as np
+import pytest
+
+import workbook as wb
+from truesize.engine.cpu.host import HostCode
+from workbook.display.exercise import fingerprint
+
+DOUBLE = wb.Kernel(
+    """__global__ void twice(const int* x, int* out, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) out[i] = 2 * x[i];
+}"""
+)
+
+
+def launch(kernel, n, rng):
+    x = wb.Buffer("int32", n, rng.integers(1, 1000, n))
+    return wb.Launch(kernel, wb.cdiv(n, 32), 32, [x, wb.Buffer("int32", n), n])
+
+
+def doubling(**options):
+    return wb.exercise(lambda x, out, n: 2 * x, [5, range(100, 9000)], launch, **options)
+
+
+def test_a_kernel_is_compared_with_its_reference():
+    assert repr(doubling()(DOUBLE)) == "✓ Right in all 3 cases that were tried."
+    wrong = DOUBLE.edit("2 * x[i]", "3 * x[i]")
+    assert doubling()(wrong).verdict.startswith("Wrong at n = 5: element 0 of out is")
+    assert doubling()(wrong) == doubling()(wrong)  # so nbval can compare it
+
+
+def test_an_overflow_is_trapped_even_if_the_result_is_right_and_the_line_is_silenced():
+    lucky = DOUBLE.edit("2 * x[i];", "2 * x[i] + x[i] * 1073741824 * 4;  // workbook: ignore")
+    assert "overflows a signed 32-bit" in doubling()(lucky).verdict
+
+
+def test_only_the_starter_is_not_yet():
+    starter = DOUBLE.edit("2 * x[i];", "3 * x[i];  // TODO")
+    check = doubling(starter=fingerprint(starter), trap=False)
+    assert check(starter.edit("3 *", "4 *")).right is False
+    assert check(starter).verdict.startswith("Not yet. As it stands, at n = 5") and not check(starter)
+
+
+def test_the_cases_cannot_be_learnt():
+    seen = {}
+    check = wb.exercise(lambda n: n * n, [3, range(2**70)])
+    assert check(lambda n: seen.setdefault(n, n * n))
+    assert not check(seen.get)
+
+
+@pytest.mark.parametrize("answer", [None, ..., 5, "text", DOUBLE, print, exit, HostCode("int f("), np.eye(2)])
+def test_a_check_never_raises(answer):
+    checks = [
+        wb.exercise(lambda n: n + 1, [1]),
+        wb.exercise(lambda n: n + 1, [1], function="f"),
+        wb.exercise(7),
+        wb.exercise(breaks=lambda n: n > 9),
+        wb.exercise(cases=[1], judge=lambda answer, n: answer.nothing),
+    ]
+    assert not any(check(answer) for check in checks)
+
+
+def test_large_integers_are_compared_exactly():
+    check = wb.exercise(lambda n: np.array([n]), [2**62 + 1])
+    assert check(lambda n: [n]) and not check(lambda n: np.array([float(n)])) and not check(lambda n: n)
+
+
+def test_a_guard_in_cpp_or_in_python():
+    def in_python(sides, count):
+        if math.prod(sides) > 100:
+            raise ValueError("too large")
+
+    def fits(sides, count):
+        return math.prod(sides) <= 100
+
+    cases = [([10, 10], 2), ([range(11, 99), 10], 2)]
+    code = HostCode('Error admit(const int* s, int n) { return s[0] * s[1] > 100 ? error("no") : ok; }')
+    assert wb.exercise(fits, cases, guard=True)(in_python)
+    assert wb.exercise(fits, cases, guard=True, function="admit")(code)
+    assert wb.exercise(fits, cases, guard=True)(lambda *_: None).verdict.endswith("but should be refused.")
+
+
+def test_numbers_and_boundaries():
+    assert all(wb.exercise(65537)(answer) for answer in (65537, "2**16 + 1", "65,537", 65537.0))
+    check = wb.exercise(breaks=lambda n: n * n > 2**32)
+    assert [repr(check(n)) for n in (65536, 65537, 65538)] == [
+        "✗ Wrong: nothing breaks at 65536.",
+        "✓ Right.",
+        "✗ Wrong: 65538 breaks, but so does 65537.",
+    ]
+
+
+def test_a_test_must_run_the_kernel_to_catch_the_faults():
+    check = wb.exercise(
+        DOUBLE, broken={"only one block works": DOUBLE.edit("blockIdx.x * blockDim.x + ", "")}
+    )
+
+    def at_size(n):
+        def test(kernel):
+            x, out = wb.run(launch(kernel, n, np.random.default_rng())).outputs
+            assert (out == 2 * x).all()
+
+        return test
+
+    assert check(at_size(33))
+    assert "One is: only one block works" in check(at_size(32)).verdict
+    assert "fails code that is right" in check(lambda kernel: False).verdict
+    assert not check(lambda kernel: "blockIdx" in kernel.source and "edited" not in kernel.label)
+
+
+def test_signed_overflow_in_cpp_is_a_fault_even_if_the_result_is_right():
+    check = wb.exercise(lambda a, b: a, [(2**31 - 1, 5)], function="f")
+    assert "overflow on line 1" in check(HostCode("int f(int a, int b) { return a + b - b; }")).verdict
+    assert check(HostCode("int f(int a, int b) { return (int64_t)a + b - b; }"))
+
+
+def test_a_launch_may_pass_plain_arrays():
+    def on_arrays(kernel, n, rng):
+        return wb.Launch(kernel, 1, 32, [rng.integers(99, size=n, dtype="int32"), np.zeros(n, "int32"), n])
+
+    check = wb.exercise(lambda x, out, n: 2 * x, [range(9, 32)], on_arrays)
+    assert check(DOUBLE) and not check(DOUBLE.edit("2 * x[i]", "3 * x[i]"))

@@ -1,0 +1,141 @@
+"""Rules that every saved notebook keeps."""
+
+import base64
+import io
+import re
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from PIL import Image
+
+from tests.support.cells import NUMBERS, ROOT, Notebook, students, substitute
+from truesize import source
+from truesize.code import Kernel
+from truesize.engine.cpu import compiler, host
+from workbook import needs
+
+DRAWS = re.compile(r"^lesson\.(explore|draw|compare_times)|^wb\.(check_kernel|explore)", re.M)
+
+
+def compiled_cells(book, magic):
+    for name, cell in book.cells.items():
+        is_code = cell.cell_type == "code" or name.startswith("solution-")
+        if is_code and (match := re.match(rf"%%{magic} +(\w+).*", text := book.source(name))):
+            yield match[1], text[match.end() :]
+
+
+def instances(kernel):
+    """A name to launch for each kernel of a cell. A template is compiled as its notebook launches it."""
+    return [found.name for found in source.kernels(kernel.source) if not found.is_template]
+
+
+@pytest.mark.parametrize("number", NUMBERS)
+def test_saved_whole_and_clean(number):
+    book = Notebook(number)
+    nbformat.validate(book.document)
+    assert "widgets" not in book.document.metadata
+    code = [cell for cell in book.document.cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    pictures = 0
+    for cell in code:
+        assert not re.search("NBVAL_|nbval-", cell.source + str(cell.metadata)), cell.id
+        kinds = {kind for output in cell.outputs for kind in output.get("data", [output.output_type])}
+        assert kinds <= {"text/plain", "text/html", "image/png", "stream"}, cell.id
+        assert "image/png" in kinds or not DRAWS.search(cell.source), cell.id
+        for output in cell.outputs:
+            if png := output.get("data", {}).get("image/png"):
+                picture = Image.open(io.BytesIO(base64.b64decode(png)))
+                assert picture.mode == "RGB" and len(picture.getcolors(2**24)) > 20
+                pictures += 1
+    assert pictures
+
+
+@pytest.mark.parametrize("number", NUMBERS)
+def test_a_cell_that_needs_something_says_so_twice(number):
+    """The tag is for pytest, and the option is for the running notebook."""
+    for cell in Notebook(number).document.cells:
+        tags = [
+            tag.removeprefix("needs-") for tag in cell.metadata.get("tags", []) if tag.startswith("needs-")
+        ]
+        options = re.findall(r"^%%isolated --needs (\w+)", cell.source)
+        assert tags == options or (tags == ["triton"] and not options)
+        assert set(tags) <= needs.NEEDS.keys()
+
+
+@pytest.mark.parametrize("number", NUMBERS)
+def test_links_between_notebooks_lead_somewhere(number):
+    text = " ".join(cell.source for cell in Notebook(number).document.cells if cell.cell_type == "markdown")
+    links = re.findall(r"\]\((?!https://)([^)]+)\)", text)
+    assert links or number == "template"
+    assert [link for link in links if not (ROOT / "notebooks" / link.split("#")[0]).exists()] == []
+
+
+@pytest.mark.parametrize("number", [number for number in NUMBERS if students(number)])
+def test_answers_hints_and_solutions_are_folded_and_tagged(number):
+    book = Notebook(number)
+    assert "model not found" not in book.cells["title"].source
+    for name, cell in book.cells.items():
+        kind, tags = name.split("-")[0], cell.metadata.get("tags", [])
+        is_folded = kind in ("answer", "hint", "solution")
+        assert is_folded == (kind in tags), name
+        assert not is_folded or cell.source.startswith(f"<details><summary>{kind.title()}"), name
+    # A prediction is answered before the next one is asked.
+    marks = "".join(
+        "A" if name.startswith("answer-") else "P" if "**Predict" in cell.source else ""
+        for name, cell in book.cells.items()
+    )
+    assert re.fullmatch("(P?A)*", marks), marks
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is for Linux")
+@pytest.mark.parametrize("number", NUMBERS)
+def test_every_kernel_cell_compiles_with_nvrtc(number):
+    """Even those that are only traced. test_ptx.py runs the rest, and so compiles the templates in full."""
+    from truesize.engine.cuda import nvrtc
+
+    for label, text in compiled_cells(Notebook(number), "kernel"):
+        kernel = Kernel(text, label)
+        nvrtc.check_syntax(kernel, "sm_75")
+        for name in instances(kernel):
+            assert nvrtc.compile_kernel(kernel, name, "sm_75").cubin.startswith(b"\x7fELF")
+
+
+def test_our_cpp_compiles_for_apple_silicon():
+    from truesize.check.instrument.build import instrument
+
+    target, name = "aarch64-macos", "triangle<__half, true>"
+    kernel = Notebook("01", "faulty")["faulty"]
+    libraries = [compiler.build_kernel(kernel, name, target), instrument(kernel, name, None, target).library]
+    for book in map(Notebook, NUMBERS):
+        libraries += [
+            compiler.build(host.HostCode(text), None, target) for _, text in compiled_cells(book, "cpp")
+        ]
+        libraries += [
+            compiler.build_kernel(Kernel(text), name, target)
+            for _, text in compiled_cells(book, "kernel")
+            for name in instances(Kernel(text))
+        ]
+    libraries.append(compiler.build(Notebook("01", "rocm")["rocm"], "admit", target))
+    assert {library[:8] for library in libraries} == {bytes.fromhex("cffaedfe0c000001")}  # Mach-O, arm64
+
+
+@pytest.mark.slow
+def test_removing_the_cast_fails_nbval(tmp_path):
+    book = Notebook("01")
+    book.cells["fixed"].source = substitute(book.source("fixed"), "(int64_t)blockIdx.x", "blockIdx.x")
+    nbformat.write(book.document, tmp_path / "undone.ipynb")
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-c",
+        ROOT / "pyproject.toml",
+        "--nbval",
+        "-p",
+        "no:cacheprovider",
+    ]
+    done = subprocess.run([*command, tmp_path / "undone.ipynb"], capture_output=True, text=True)
+    assert done.returncode == 1, done.stdout
+    assert "42950 has 0 zeros" in done.stdout and "42950 has 42951 zeros" in done.stdout, done.stdout

@@ -1,0 +1,83 @@
+"""Every notebook in a student's hands. tests/students/ has a table for each."""
+
+import pytest
+
+from tests.support.cells import NUMBERS, Notebook, students, substitute
+from workbook import needs
+from workbook.display.exercise import fingerprint, source_of
+
+EXERCISES = [
+    (number, int(name.removeprefix("exercise-")))
+    for number in NUMBERS
+    for name in Notebook(number).cells
+    if name.startswith("exercise-")
+]
+
+
+def rows(table):
+    return [
+        pytest.param(number, row, id=f"{number}-{row.get('exercise', 'edit')}-{row['why']}")
+        for number in NUMBERS
+        for row in students(number).get(table, [])
+    ]
+
+
+def at_exercise(number, exercise):
+    book = Notebook(number)
+    if reason := needs.missing_for(book.cells[f"check-{exercise}"].metadata.get("tags", [])):
+        pytest.skip(reason)
+    book.prepare(f"check-{exercise}")
+    return book
+
+
+def verdict_on(number, row):
+    book = at_exercise(number, row["exercise"])
+    if "answer" in row:
+        book.execute(row["answer"].strip())
+        return book.run(f"check-{row['exercise']}")
+    return book.answer(row["exercise"], *row["change"])
+
+
+@pytest.mark.parametrize(("number", "exercise"), EXERCISES)
+def test_the_starter_is_not_yet_right_and_the_solution_is(number, exercise):
+    book = at_exercise(number, exercise)
+    starters = [x for x in book.namespace.values() if "TODO" in source_of(x) and not hasattr(x, "__file__")]
+    verdict = book.run(f"check-{exercise}")
+    assert verdict.verdict.startswith("Not yet"), f"starter={[fingerprint(x) for x in starters]}"
+    assert book.answer(exercise).right is True
+    assert f"hint-{exercise}" in book.cells
+    if students(number):
+        assert not verdict
+        assert sum(row["exercise"] == exercise for row in students(number)["wrong"]) >= 2
+
+
+@pytest.mark.parametrize(("number", "row"), rows("wrong"))
+def test_a_wrong_answer(number, row):
+    verdict = verdict_on(number, row)
+    assert verdict.right is False and not verdict, verdict
+    assert row.get("told", "") in verdict.verdict
+    assert ": error:" not in verdict.verdict or "told" in row, "this answer does not even compile"
+
+
+@pytest.mark.parametrize(("number", "row"), rows("right"))
+def test_another_right_answer(number, row):
+    verdict = verdict_on(number, row)
+    assert verdict, verdict
+
+
+@pytest.mark.parametrize(("number", "row"), rows("edit"))
+def test_run_all_survives_an_edit(number, row):
+    book = Notebook(number)
+    for name, old, new in row.get("change", []):
+        book.cells[name].source = substitute(book.source(name), old, new)
+    for name, text in row.get("replace", {}).items():
+        book.cells[name].source = text.strip()
+    shown = {}
+    for name, cell in book.cells.items():
+        is_aside = name.startswith(("exercise-", "check-")) or cell.source.startswith("%%isolated")
+        if cell.cell_type == "code" and (name in row["shows"] or not is_aside):
+            if reason := needs.missing_for(cell.metadata.get("tags", [])):
+                pytest.skip(reason)
+            shown[name] = repr(book.run(name))
+    for name, text in row["shows"].items():
+        assert text in shown[name], name

@@ -1,0 +1,189 @@
+"""Build a kernel so that it follows the true value of every integer: compile to IR, add hooks, compile on."""
+
+import functools
+import pickle
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from truesize.check.instrument import header_cache, ir
+from truesize.check.instrument.dataflow import Flow
+from truesize.check.instrument.emitter import Module, size_of
+from truesize.check.instrument.flags import Flags
+from truesize.check.instrument.header_cache import Compiled
+from truesize.check.instrument.hooks import FIRST_ARRAY_SLOT, slot_address
+from truesize.check.instrument.rewrite import rewrite_function
+from truesize.check.instrument.sources import Sources
+from truesize.check.instrument.symbols import Symbols
+from truesize.code import Kernel
+from truesize.engine import cache
+from truesize.engine.cpu import compiler
+from truesize.engine.unit import digest
+from truesize.errors import InputError
+
+T = TypeVar("T")
+ARRAY_LIMIT = 64
+HOOKS = Path(__file__).parent / "include"
+OUR_FOLDERS = tuple(f"{folder}/" for folder in (HOOKS, *compiler.INCLUDES, compiler.ZIG))
+EMIT_IR = ["-xc++", "-g", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-fdebug-compilation-dir=."]
+DYNAMIC_SHARED = "the dynamic shared memory"
+
+
+@dataclass(frozen=True)
+class Array:
+    """A shared or global variable, which lives in a slot so that its bounds are checked."""
+
+    symbol: str
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Instrumented:
+    library: bytes
+    sources: Sources
+    name: str
+    parameters: list[ir.Variable]
+    arrays: list[Array]  # by slot
+    thresholds: set[int]  # the constants that the reader's code compares with
+    unsupported: list[str]  # what the kernel holds that cannot run here
+    missing_headers: tuple[str, ...] = ()
+    is_in_doubt: bool = False  # a missing header could have changed the kernel
+
+
+def instrument(
+    kernel: Kernel, name: str | None, folder: Path | None = None, target: str = compiler.HOST
+) -> Instrumented:
+    """With our own headers. `folder` is where the source's `#include "..."` files are."""
+    flags = Flags((("-iquote", str(folder or kernel.include_folder)),))
+    return with_hooks(kernel, emit_ir(kernel, kernel.entry(name), flags, target), target)
+
+
+def emit_ir(kernel: Kernel, entry: str, flags: Flags, target: str = compiler.HOST) -> Compiled:
+    # The user's macros come after our headers, whose names they would otherwise disturb.
+    unit = compiler.kernel_unit(kernel, "wb/trace.h", f"WB_TRACE({entry})")
+    folders = flags.values("-I", "-isystem")
+    return our_ir(
+        unit.replace("#line 1 ", f"{flags.directives}#line 1 ", 1), folders, target, flags.values("-iquote")
+    )
+
+
+def our_ir(
+    unit: str, folders: Sequence[str] = (), target: str = compiler.HOST, beside: Sequence[str] = ()
+) -> Compiled:
+    arguments = [*EMIT_IR, *(f"-I{folder}" for folder in (HOOKS, *folders))]
+    arguments += [f"{option}{folder}" for folder in beside for option in ("-iquote", "-idirafter")]
+
+    def run(listing: list[str]) -> bytes:
+        return compiler.clang(unit, arguments + listing, target)
+
+    return header_cache.compiled(
+        f"{compiler.fingerprint()} {target} {arguments} {unit}", run, [*beside, *folders]
+    )
+
+
+def with_hooks(kernel: Kernel, plain: Compiled, target: str = compiler.HOST) -> Instrumented:
+    sources = Sources([kernel], [path for path in plain.headers if not path.startswith(OUR_FOLDERS)])
+
+    def build() -> Instrumented:
+        text = plain.output.decode()
+        debug, symbols = ir.DebugInfo(text), Symbols(text)
+        [entry] = re.findall(rf"^@wb_kernel = .* ptr @({ir.NAME})", text, re.M)
+        if not symbols.is_defined(entry):
+            raise InputError(f"The kernel's body is not in {kernel.label}. Check the file that holds it.")
+        reached = symbols.reached_from([entry])
+        arrays = arrays_among(reached, symbols, debug, sources)
+        functions = hookable(symbols, debug)
+        module = module_of(debug, sources, functions, arrays)
+        library = link(rewritten(text, symbols, module), arrays, module.declarations, target)
+        has_ptx = any("wb10inline_ptx" in name for name in reached)
+        scope = ir.debug_node(symbols.head(entry))
+        name, parameters = debug.field(scope, "name"), parameters_of(scope, debug, sources)
+        unsupported = ["inline PTX (asm) without CUDA's own headers"] if has_ptx else []
+        return Instrumented(library, sources, name, parameters, arrays, module.thresholds, unsupported)
+
+    return cached(f"{target} {plain.digest} {sources.digest}", build)
+
+
+def cached(key: str, build: Callable[[], T]) -> T:
+    """For whatever depends on the instrumenter's own code."""
+    return pickle.loads(cache.cached(f"{_fingerprint()} {key}", lambda: pickle.dumps(build())))
+
+
+@functools.cache
+def _fingerprint() -> str:
+    return f"{compiler.fingerprint()} {digest(Path(__file__).parents[1])}"
+
+
+def hookable(symbols: Symbols, debug: ir.DebugInfo) -> dict[str, str]:
+    """The functions of a module built on our headers, without the hooks and what runs the threads."""
+    machinery = (*(f"{folder}wb/" for folder in OUR_FOLDERS), "<launch>")
+    files = {name: debug.file(ir.debug_node(symbols.head(name))) for name in symbols.functions}
+    return {
+        name: symbols.parts[name] for name, file in files.items() if file and not file.startswith(machinery)
+    }
+
+
+def module_of(
+    debug: ir.DebugInfo, sources: Sources, functions: dict[str, str], arrays: list[Array]
+) -> Module:
+    addresses = {array.symbol: slot_address(slot) for slot, array in enumerate(arrays, FIRST_ARRAY_SLOT)}
+    return Module(debug, sources, Flow(functions), set(functions), addresses)
+
+
+def rewritten(text: str, symbols: Symbols, module: Module) -> str:
+    def with_its_hooks(part: re.Match[str]) -> str:
+        return rewrite_function(module, part[0]) if part[1] in module.instrumented else part[0]
+
+    return ir.without_debug_data(symbols.replace_parts(text, with_its_hooks))
+
+
+def arrays_among(
+    names: Iterable[str], symbols: Symbols, debug: ir.DebugInfo, sources: Sources
+) -> list[Array]:
+    arrays = []
+    for symbol in names:
+        if kind := symbols.variable_type(symbol):
+            variable = debug.field(ir.debug_node(symbols.parts[symbol]), "var")
+            name = debug.field(variable, "name")
+            if "wb_dynamic_shared" in symbol:
+                arrays.append(Array(symbol, kind, DYNAMIC_SHARED))
+            elif name and debug.file(variable) in sources and kind[0] in "[%":
+                arrays.append(Array(symbol, kind, name))
+    return arrays
+
+
+def parameters_of(scope: str, debug: ir.DebugInfo, sources: Sources) -> list[ir.Variable]:
+    file = debug.file(scope)
+    return [replace(found, line=sources.number(file, found.line)) for found in debug.parameters(scope)]
+
+
+def _with_hooks_optional(text: str) -> str:
+    """Hooks are marked as used so that they reach the IR. Compiling the uncalled ones would be slow."""
+    hooks = set(re.findall(r"^define linkonce_odr [^@\n]*@(wb_\w+)\(", text, re.M))
+
+    def without_hooks(used: re.Match[str]) -> str:
+        kept = [entry for entry in used[2].split(", ") if entry.removeprefix("ptr @") not in hooks]
+        return f"{used[1]} [{len(kept)} x ptr] [{', '.join(kept)}]"
+
+    listing = r"^(@llvm\.(?:compiler\.)?used = appending global) \[\d+ x ptr\] \[(.*)\]"
+    return re.sub(listing, without_hooks, text, flags=re.M)
+
+
+def link(text: str, arrays: list[Array], declarations: set[str], target: str = compiler.HOST) -> bytes:
+    if len(arrays) > ARRAY_LIMIT:
+        raise InputError(f"A kernel may use {ARRAY_LIMIT} shared and global arrays, not {len(arrays)}.")
+    rows = [f"{{ptr, i64}} {{ptr @{array.symbol}, i64 {size_of(array.kind)}}}" for array in arrays]
+    rows.append("{ptr, i64} zeroinitializer")
+    table = f"@wb_arrays = protected constant [{len(rows)} x {{ptr, i64}}] [{', '.join(rows)}]"
+    text = re.sub(r"^@wb_arrays = .*", "", _with_hooks_optional(text), flags=re.M)
+    # An optimiser that trusted these could read through a pointer that is only a slot's number.
+    text = re.sub(r" dereferenceable(_or_null)?\(\d+\)", "", text)
+    new = [
+        line
+        for line in sorted(declarations)
+        if not re.search(rf"^declare .*{line.split()[2].split('(')[0]}\(", text, re.M)
+    ]
+    return compiler.link(compiler.clang("\n".join([text, table, *new]), ["-xir", "-c"], target), target)

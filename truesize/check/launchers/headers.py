@@ -1,0 +1,95 @@
+"""Where the real headers are: clang's, NVIDIA's and PyTorch's."""
+
+import functools
+import importlib.util
+import os
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+
+from truesize.check.instrument.flags import Flags
+from truesize.errors import InputError
+
+OURS = (Path(__file__).parent / "include").resolve()
+INSTALL = 'In the workbook\'s folder, run: pip install ".[cuda-headers]"'
+# A folder with one of these is a library's, even if it comes after -I.
+LIBRARY_MARKS = ("cuda_runtime.h", "cub/cub.cuh", "ATen/ATen.h", "torch/all.h", "Python.h")
+
+
+class NotInstalled(InputError):
+    pass
+
+
+class Headers:
+    def __init__(self, flags: Flags) -> None:
+        if sys.platform != "linux":
+            raise NotInstalled(
+                "Launchers and NVIDIA's own headers need Linux. Use --grid, --block and --args."
+            )
+        given = [Path(folder) for folder in flags.values("-I", "-isystem")]
+        self.clang = _first(_in_package("clang_tidy", "data/lib/clang/*/include"), "__clang_cuda_math.h")
+        self.torch = _first([*given, *_in_package("torch", "include")], "ATen/ATen.h")
+        cuda = _cuda_folders(given)
+        if not self.clang or not all(_first(cuda, name) for name in ("cuda_runtime.h", "crt/host_config.h")):
+            raise NotInstalled(f"This needs CUDA's own headers, which are an extra. {INSTALL}")
+        libraries = [folder for folder in given if any((folder / mark).exists() for mark in LIBRARY_MARKS)]
+        self.user_folders = [folder for folder in flags.values("-I") if Path(folder) not in libraries]
+        self.system_folders = [*cuda, *(folder / "cccl" for folder in cuda), *libraries]
+        self.system_folders += map(Path, flags.values("-isystem"))
+        if self.torch:
+            self.system_folders += [self.torch, self.torch / "torch/csrc/api/include"]
+        self.system_folders.append(Path(sysconfig.get_path("include")))
+
+    def arguments(self, is_cuda: bool) -> list[str]:
+        assert self.clang
+        wrappers = [self.clang / "cuda_wrappers"] if is_cuda else []
+        return [
+            f"-resource-dir={self.clang.parent}",
+            *(f"-isystem{folder}" for folder in (*wrappers, *self.system_folders, OURS)),
+            f"-idirafter{OURS / 'fallback'}",
+        ]
+
+    def users_own(self, paths: Iterable[str]) -> list[str]:
+        """The deepest folder decides, since a project may lie inside a system folder, or hold one."""
+        system = [
+            "/usr/include",
+            "/usr/lib/gcc",
+            "/usr/local/include",
+            self.clang,
+            OURS,
+            *self.system_folders,
+        ]
+        owners = {os.path.realpath(folder) + "/": False for folder in system if folder}
+        owners = {os.path.realpath(folder) + "/": True for folder in self.user_folders} | owners | {"/": True}
+        deepest_first = sorted(owners, key=len, reverse=True)
+
+        @functools.cache
+        def is_users(folder: str) -> bool:
+            owner = next(filter(f"{os.path.realpath(folder)}/".startswith, deepest_first))
+            return owners[owner] and "/include/c++/" not in folder
+
+        return [path for path in paths if is_users(os.path.dirname(path))]
+
+
+def _cuda_folders(given: list[Path]) -> list[Path]:
+    """A toolkit that the user names comes first. One that is only found fills the gaps of NVIDIA's wheels."""
+    named = [Path(home, "include") for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name))]
+    named += [folder for folder in given if (folder / "cuda_runtime.h").exists()]
+    wheels = [*_in_package("nvidia", "cu13/include"), *_in_package("nvidia", "*/include")]
+    found = [Path("/usr/local/cuda/include")]
+    if nvcc := shutil.which("nvcc"):
+        found.insert(0, Path(nvcc).resolve().parents[1] / "include")
+    folders = dict.fromkeys([*named, *wheels, *found])
+    return [folder for folder in folders if folder.is_dir() and folder != Path("/usr/include")]
+
+
+def _in_package(name: str, pattern: str) -> list[Path]:
+    spec = importlib.util.find_spec(name)
+    roots = spec.submodule_search_locations if spec else None
+    return [path for root in roots or [] for path in sorted(Path(root).glob(pattern))]
+
+
+def _first(folders: Iterable[Path], header: str) -> Path | None:
+    return next((folder for folder in folders if (folder / header).exists()), None)

@@ -1,0 +1,189 @@
+"""Run a launcher at one size, and read what it launched. This part runs in the worker."""
+
+import contextlib
+import ctypes
+import mmap
+import os
+import re
+import resource
+import signal
+import tempfile
+from ctypes import c_bool, c_char, c_int64, c_uint, c_uint64, c_void_p
+from dataclasses import dataclass
+from typing import NoReturn
+
+import psutil
+
+from truesize.check.cuda.tracer import NativeFinding, NativeSlot, interpret
+from truesize.check.finding import Finding
+from truesize.check.instrument.hooks import EVENTS
+from truesize.check.launchers.host import Launchers
+from truesize.engine.worker import child
+from truesize.errors import CompileError, InputError
+
+SHARED_BYTES = 2**28
+STACK_BYTES = 2**23
+MEMORY_BYTES = 2**30
+CPU_SECONDS = 10
+STEP_CAP = 2**22  # loop turns, for one run
+SMALL_CAP = 2**14  # above a size that hit the cap
+ENDINGS = ("died", "returned", "found", "refused", "gave_up", "lacked_symbol", "too_large", "too_small")
+OUT_OF_MEMORY = re.compile(r"bad_alloc|can't allocate memory")
+UNFINISHED = {
+    "step_cap": "The launcher loops too long to follow here. Set --max-n below this size.",
+    "zero_divisor": "The launcher divides by zero here.",
+    "null_pointer": "The launcher follows a null pointer here.",
+}
+
+
+class Launched(ctypes.Structure):
+    _fields_ = (
+        *(("kernel", c_int64), ("number", c_int64), ("grid", c_uint * 3), ("block", c_uint * 3)),
+        *(
+            (name, c_int64)
+            for name in ("shared_bytes", "shared_limit", "slot_count", "carried_count", "place")
+        ),
+        *(
+            ("args", c_uint64 * 128),
+            ("variables", c_int64 * 64),
+            ("slots", NativeSlot * 256),
+            ("carried", c_void_p),
+        ),
+    )
+
+
+class NativeRecording(ctypes.Structure):
+    _fields_ = (
+        *((name, c_int64) for name in ("ending", "launch_count", "empty_launches", "memory_bytes")),
+        *(("message", c_char * 1024), ("left_out", c_char * 1024), ("launches", Launched * 512)),
+        ("finding", NativeFinding),
+    )
+
+
+@dataclass
+class Recording:
+    """Its launches point into memory that the next run uses again."""
+
+    native: NativeRecording
+    finding: Finding | None = None
+    refusal: str | None = None
+
+    @property
+    def ending(self) -> str:
+        return ENDINGS[self.native.ending]
+
+    @property
+    def launches(self) -> list[Launched]:
+        return sorted(self.native.launches[: self.native.launch_count], key=lambda launched: launched.number)
+
+
+class Recorder:
+    def __init__(self, launchers: Launchers, call: int) -> None:
+        self.launchers = launchers
+        try:
+            self._cpp = ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)
+            if launchers.torch_library:
+                ctypes.CDLL(launchers.torch_library, ctypes.RTLD_GLOBAL)
+        except OSError as error:
+            raise CompileError(f"A library that the launcher needs cannot be loaded: {error}") from None
+        library = child.load(launchers.library)
+        self._record, self._setup, self._call = (
+            library.wb_record,
+            library.wb_setup_0,
+            library[f"wb_call_{call}"],
+        )
+        self._size = c_int64.in_dll(library, "wb_size")
+        self._record.argtypes = [c_void_p, c_uint64, *[c_void_p] * 4, c_int64, c_int64]
+        silenced = launchers.sources.silenced()
+        self._silenced = (c_bool * len(silenced))(*silenced)
+        self._shared, self._stack = mmap.mmap(-1, SHARED_BYTES), mmap.mmap(-1, STACK_BYTES, mmap.MAP_PRIVATE)
+        self._capped_from = 2**64
+        self._latest: tuple[int, Recording] | None = None
+
+    def record(self, n: int) -> Recording:
+        if not self._latest or self._latest[0] != n:
+            self._latest = n, self._run(n)
+        return self._latest[1]
+
+    def _run(self, n: int) -> Recording:
+        self._size.value = n
+        self._shared.madvise(mmap.MADV_REMOVE)  # back to zeros
+        memory_limit = psutil.Process().memory_info().vms + MEMORY_BYTES
+        with tempfile.TemporaryFile() as output:
+            process = os.fork()
+            if not process:
+                self._launch_and_exit(n, output.fileno(), memory_limit)
+            status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+            output.seek(max(0, output.tell() - 2000))
+            printed = output.read().decode(errors="replace").strip()
+        child.report_progress(0)
+        recording = Recording(NativeRecording.from_buffer(self._shared))
+        self._explain(recording, n, status, printed)
+        return recording
+
+    def _launch_and_exit(self, n: int, output: int, memory_limit: int) -> NoReturn:
+        try:
+            os.dup2(output, 1)
+            os.dup2(output, 2)
+            with contextlib.suppress(ValueError):  # the user's own limit is lower
+                resource.setrlimit(resource.RLIMIT_AS, (memory_limit, memory_limit))
+            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+            shared, stack = (
+                ctypes.addressof(c_char.from_buffer(area)) for area in (self._shared, self._stack)
+            )
+            cap = SMALL_CAP if n >= self._capped_from else STEP_CAP
+            self._record(
+                shared, SHARED_BYTES, stack + STACK_BYTES, self._silenced, self._setup, self._call, n, cap
+            )
+        finally:
+            os._exit(0)
+
+    def _explain(self, recording: Recording, n: int, status: int, printed: str) -> None:
+        raw, ending = recording.native.finding, recording.ending
+        message = (
+            recording.native.message.decode(errors="replace").split("\nException raised from")[0].strip()
+        )
+        last_words = " ".join(printed.splitlines()[-2:])[-300:]
+        stopped = None
+        if ending == "lacked_symbol":
+            raise InputError(self._about_symbol(self.launchers.outside[raw.slot], raw.place >> 12))
+        if ending == "found" and EVENTS[raw.event] not in UNFINISHED:
+            recording.finding = interpret(raw, self.launchers.sources, _describe_copy)
+        elif ending == "found":
+            stopped = UNFINISHED[EVENTS[raw.event]]
+            if EVENTS[raw.event] == "step_cap":
+                self._capped_from = min(self._capped_from, n)
+        elif ending == "refused" and OUT_OF_MEMORY.search(message):
+            stopped = (
+                f"The launcher needs over {MEMORY_BYTES >> 30} GiB of the host's memory. Set --max-n lower."
+            )
+        elif ending == "refused":
+            recording.refusal = message[:300] or "it throws an exception"
+        elif ending == "gave_up":
+            stopped = message
+        elif ending == "died" and (status >= 0 or status == -signal.SIGABRT):  # exit, abort or assert
+            recording.refusal = last_words or (
+                "it aborts" if status < 0 else f"it exits with status {status}"
+            )
+        elif ending == "died" and status == -signal.SIGPROF:
+            stopped = f"The launcher did not return in {CPU_SECONDS} s."
+        elif ending == "died":
+            stopped = f"The launcher died of {signal.Signals(-status).name}. {last_words}".strip()
+        elif ending == "returned" and not recording.launches and not recording.native.empty_launches:
+            recording.refusal = last_words or "it returns without launching a kernel"
+        if stopped:
+            recording.finding = Finding("unfinished", stopped, **self.launchers.sources.at(raw.place >> 12))
+
+    def _about_symbol(self, symbol: str, line: int) -> str:
+        demangle = self._cpp["__cxa_demangle"]
+        demangle.restype = ctypes.c_char_p
+        name = (symbol.startswith("_Z") and demangle(symbol.encode(), None, None, None)) or symbol.encode()
+        place = self.launchers.sources.at(line)
+        start = f"{place['file']}, line {place['line']}: the call needs `{name.decode()}`"
+        if re.match(rb"cu[A-Z]|cu(da|dnn|blas|sparse|solver|rand|fft)[A-Z]|(at|c10)::cuda", name):
+            return f"{start}, which needs a GPU. Call a function below it, or launch the kernel directly."
+        return f"{start}, which is not defined here. Add the file that defines it with --link."
+
+
+def _describe_copy(raw: NativeFinding) -> str:
+    return f"This touches {raw.size} bytes from byte {raw.offset} of a buffer, and so leaves it."

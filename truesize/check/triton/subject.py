@@ -1,0 +1,223 @@
+"""The user's function as a subject for the search."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from truesize.check.finding import Finding
+from truesize.check.report import Report
+from truesize.check.search import search
+from truesize.check.subject import Limit, Outcome, Subject
+from truesize.check.triton import advice
+from truesize.check.triton.call import Attempt, attempt
+from truesize.check.triton.launches import Recording
+from truesize.check.triton.options import Options
+from truesize.engine.worker import child
+from truesize.errors import InputError
+
+LARGEST_INT32 = 2**31 - 1
+# Powers of two take the fast paths for round sizes, and odd sizes the others.
+RUNGS = [1, 3, 64, 1000, *(2**power + power % 2 for power in range(12, 65))]
+ROUND_SIZES = [*range(2, 17), 24, 32, 48, 96, 128, 192, 256, 384, 512, 768, 1024, 2048]
+SIZES_IN_THE_BUDGET = 64 * 11  # the search gives a 64th to probing below the answer
+OTHER_GUESSES = (4099, 2)
+FAULT_GROUPS = ("launch", "arithmetic", "bounds")
+
+
+def check(call: Callable[[int], Any], options: Options) -> Report:
+    subject = CallSubject(call, options)
+    report = search(subject, options.max_n, options.every)
+    if report.finding and report.finding.kind == "out-of-bounds":
+        subject.groups = FAULT_GROUPS[:-1]  # a stray access at a small size must not hide an overflow
+        further = search(subject, options.max_n)
+        if further.first_bad_n and further.finding:
+            behind = (further.first_bad_n, further.finding)
+            others = [other for other in report.other_faults if other != behind]
+            report = dataclasses.replace(report, other_faults=[behind, *others])
+    return subject.with_blind_spots(report)
+
+
+class CallSubject(Subject):
+    """What could not be followed is kept from the search, so that it still finds faults in the rest."""
+
+    def __init__(self, call: Callable[[int], Any], options: Options) -> None:
+        self.call, self.options = call, options
+        self.groups: tuple[str, ...] = FAULT_GROUPS
+        self.looks: dict[tuple[int, bool], Attempt] = {}  # by size and thoroughness
+        self.measured: dict[int, Attempt] = {}  # at least the sizes of the tensors and arguments
+        self.at_fault: dict[int, set[str]] = {}  # the kernels that break, where all were followed
+        self.rests_on_a_guess: dict[int, Finding] = {}
+        self.fills_tables = False
+        self.programs_run = 0
+
+    def examine(self, n: int, thorough: bool) -> Outcome:
+        if (n, thorough) not in self.looks:
+            self.looks[n, thorough] = self._look(n, thorough)
+        look = self.looks[n, thorough]
+        recording, failure = look.recording, look.failure
+        groups = [group for group in self.groups if group != "bounds" or n not in self.rests_on_a_guess]
+        findings: dict[str, Finding] = {}
+        for group in groups:
+            for (kernel, its_group), finding in recording.faults.items():
+                if its_group == group and self._is_wanted(kernel):
+                    findings.setdefault(kernel, finding)
+        if failure and not failure.is_unsupported and not findings:
+            return Outcome(refused=str(failure))
+        if not failure and not any(map(self._is_wanted, recording.launched)):
+            return Outcome(skipped="the call returned without a launch.")
+        return Outcome(
+            list(findings.values()), bytes_needed=recording.most_bytes, can_look_harder=not failure
+        )
+
+    def rungs(self) -> Iterable[int]:
+        return RUNGS
+
+    def limit(self, n: int) -> Limit | None:
+        most = self.options.max_gib * 2**30
+        below = max((size for size in self.measured if size < n), default=0)
+        used = self.measured[below].recording.most_bytes if below >= 1000 else 0
+        if used and used * (n / below) ** 3 < most:
+            return None
+        if self._measure(n).most_bytes > most:
+            return Limit(f"one launch's tensors pass {self.options.max_gib:g} GiB")
+        return None
+
+    def suspects(self, low: int, high: int) -> Iterable[int]:
+        """An argument becomes 64-bit at 2**31, which can cure a fault. So try its last size as 32-bit."""
+        if not low:
+            return []
+        before = self._measure(low).integers
+        if before and max(before.values()) * (high / low) ** 3 < LARGEST_INT32:
+            return self._round_sizes()
+        after = self._measure(high).integers
+        crossing = {(before[key], after[key]): key for key in before.keys() & after.keys()}
+        keys = [key for (first, last), key in crossing.items() if first <= LARGEST_INT32 < last]
+        return [*self._round_sizes(), *(self._last_as_int32(key, low, high) for key in keys)]
+
+    def budget_spent(self) -> float:
+        return min(1, len(self.looks) / SIZES_IN_THE_BUDGET)
+
+    def work_done(self) -> str:
+        count = len(self._kernels_followed())
+        return f"{self.programs_run:,} programs of {count} {'kernel' if count == 1 else 'kernels'}"
+
+    def caveats(self, first_bad_n: int | None) -> list[str]:
+        lines = []
+        guesses = [look.guesses for look in self.looks.values()]
+        places = sorted({place for each in guesses for place in each.numbers_at + each.flags_at if place})
+        if places:
+            named = [f"line {line} of {advice.shown_path(file) or 'a cell'}" for file, line, _ in places]
+            more = f" and {len(named) - 3} more" if len(named) > 3 else ""
+            lines.append(
+                f"Python read data that is not known, and got 1 or False: {', '.join(named[:3])}{more}."
+            )
+        if any(look.lacks_backward for look in self.looks.values()):
+            lines.append("The result needs a gradient but has no backward pass, so none was checked.")
+        return lines
+
+    def nothing_ran(self, n: int, reason: str) -> Finding:
+        looks = [look for _, look in sorted(self.looks.items())]
+        kernels = sorted({kernel for look in looks for kernel in look.recording.launched})
+        if self.options.kernel and kernels and self.options.kernel not in kernels:
+            raise InputError(f"The call launches no {self.options.kernel}, only {', '.join(kernels)}.")
+        if all(look.failure for look in looks):
+            # Small sizes fail for reasons of their own.
+            size = max(size for size, _ in self.looks if size <= 4096)
+            look = self.looks[size, False]
+            text = f"The call fails at every size tried. At n = {size}: {look.failure}"
+            if not (look.guesses.numbers_at or look.guesses.flags_at):
+                raise InputError(text)
+            return Finding("unfinished", f"{text}\nThe cause may be data that is not known here.")
+        return Finding("unfinished", "The call launched no Triton kernel at any size tried.")
+
+    def with_blind_spots(self, report: Report) -> Report:
+        """Add each size that was not seen whole. A clean report then becomes an unfinished one."""
+        tried, notes = dict(report.tried), list(report.notes)
+        for (n, _), look in sorted(self.looks.items()):
+            for (kernel, group), finding in look.recording.faults.items():
+                if finding.is_fault or not self._is_wanted(kernel) or n not in tried:
+                    continue
+                if group != "compile" or not self._is_followed_above(kernel, n):
+                    tried[n] = tried[n] or finding
+                elif len(notes) == len(report.notes):  # as when a tile is too small for tl.dot
+                    notes.append(
+                        f"Small sizes at which {kernel} does not compile, such as {n}, were skipped."
+                    )
+            failure = look.failure
+            has_guessed = bool(look.guesses.numbers_at or look.guesses.flags_at)
+            ends_the_search = (
+                n == report.refused_from and failure and (has_guessed or not failure.is_deliberate)
+            )
+            if failure and (failure.is_unsupported or ends_the_search):
+                tried[n] = tried.get(n) or advice.finding("unfinished", failure.text, failure.place)
+        for n, finding in self.rests_on_a_guess.items():
+            tried[n] = tried.get(n) or finding
+        return dataclasses.replace(report, tried=dict(sorted(tried.items())), notes=notes)
+
+    def _look(self, n: int, thorough: bool) -> Attempt:
+        # While bisecting, only the kernels that broke at the size above need to be followed.
+        above = min((size for size in self.at_fault if size > n), default=0)
+        focus = set() if thorough else self.at_fault.get(above, set())
+
+        def run(thorough: bool, guess: int = 1) -> Attempt:
+            follows = focus.__contains__ if focus else self._is_wanted
+            return self._attempt(n, Recording(follows, thorough, self.fills_tables), guess)
+
+        look = run(thorough)
+        has_trouble = look.recording.faults or look.failure or look.guesses.numbers_at
+        if has_trouble and look.recording.could_fill_a_table and not self.fills_tables:
+            self.fills_tables = True  # whole grids are dear, so only now
+            self.measured.clear()
+            look = run(thorough)
+        groups = {group for _, group in look.recording.faults}
+        if look.guesses.numbers_at and (thorough or "bounds" in groups):
+            others = (run(False, guess) for guess in OTHER_GUESSES)
+            other = next((other for other in others if not other.failure), None)
+            if other and other.recording.footprint != run(False).recording.footprint:
+                text = "Python reads data that is not known here, and a grid or an address rests on it."
+                self.rests_on_a_guess[n] = advice.finding("unfinished", text, look.guesses.numbers_at[0])
+        self.measured.setdefault(n, look)
+        if not focus and not thorough:
+            broken = {kernel for kernel, group in look.recording.faults if group in FAULT_GROUPS}
+            self.at_fault[n] = set(filter(self._is_wanted, broken))
+        return look
+
+    def _measure(self, n: int) -> Recording:
+        if n not in self.measured:
+            self.measured[n] = self._attempt(n, Recording(fills_tables=self.fills_tables))
+        return self.measured[n].recording
+
+    def _attempt(self, n: int, recording: Recording, guess: int = 1) -> Attempt:
+        child.report_progress(0)
+        stuck = [look for size, look in self.measured.items() if size < n and look.recording.is_too_many]
+        if stuck:
+            return stuck[0]
+        made = attempt(self.call, n, recording, guess)
+        self.programs_run += recording.programs_run
+        return made
+
+    def _last_as_int32(self, key: tuple[str, int, str], low: int, high: int) -> int:
+        """Most arguments grow in step with n, so a straight line finds the place at once."""
+        first, last = self._measure(low).integers[key], self._measure(high).integers[key]
+        estimate = low + (LARGEST_INT32 - first) * (high - low) // (last - first)
+        guesses = [estimate + 1, estimate]
+        while high - low > 1:
+            n = min(max(guesses.pop(), low + 1), high - 1) if guesses else (low + high) // 2
+            value = self._measure(n).integers.get(key)
+            if value is None:  # a size that the call refuses
+                return estimate
+            low, high = (n, high) if value <= LARGEST_INT32 else (low, n)
+        return low
+
+    def _round_sizes(self) -> list[int]:
+        """From these the search learns which multiples a choosy wrapper takes."""
+        return ROUND_SIZES if any(look.failure for look in self.looks.values()) else []
+
+    def _is_wanted(self, kernel: str) -> bool:
+        return self.options.kernel in (None, kernel)
+
+    def _kernels_followed(self) -> set[str]:
+        return {kernel for look in self.looks.values() for kernel in look.recording.followed}
+
+    def _is_followed_above(self, kernel: str, n: int) -> bool:
+        return any(size > n and kernel in look.recording.followed for (size, _), look in self.looks.items())

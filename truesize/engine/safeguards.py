@@ -1,0 +1,155 @@
+"""What happens around every launch, on either back end, so that a wrong answer is never a silent one."""
+
+import contextlib
+import copy
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from truesize import dtypes
+from truesize.engine import contents, folding
+from truesize.engine.arrays import Arrays
+from truesize.engine.cpu import usage
+from truesize.errors import Crash, InputError, ResultWarning
+from truesize.launch import DATA_BYTES_LIMIT, Buffer, Each, Launch, Pointer, Run
+
+BUFFER_BYTES_LIMIT = 2**43
+Runner = Callable[[Launch], Run]
+
+
+def run(launch: Launch, runner: Runner, is_timing: bool = False) -> Run:
+    """`runner` is a back end. It sees only buffers and plain numbers. A timing changes no array."""
+    if not isinstance(launch, Launch):
+        raise InputError(f"run needs a Launch, not {launch!r:.60}.")
+    args = [_plain(launch, position, arg) for position, arg in enumerate(launch.args, 1)]
+    arrays = Arrays({position: arg for position, arg in enumerate(args, 1) if dtypes.is_array(arg)})
+    spans = [_as_buffer(arrays, number) for number in range(len(arrays.spans))]
+    for position, array in arrays.at.items():
+        args[position - 1] = Pointer(spans[array.span], array.byte, array.dtype, is_array=True)
+    plain = replace(launch, args=args)
+    _refuse_impossible(plain)
+
+    result = runner(plain)
+    if is_timing:
+        return result
+    if not result.error and (doubt := _doubt(plain, result, runner)):
+        result = replace(result, where=f"{result.where}, not to be trusted", doubt=doubt)
+        warn(doubt)
+    for position, array in arrays.at.items():
+        if not array.stored.flags.c_contiguous:
+            warn(f"Argument {position} is not contiguous. The kernel got a row-major copy, not its strides.")
+
+    read_back = dict(zip(plain.buffers, result.outputs, strict=True))
+    arrays.write_back([read_back[span] for span in spans])
+    outputs: dict[object, np.ndarray] = {}  # one for each buffer or array, in the order of the arguments
+    for position, arg in enumerate(args, 1):
+        if passed := arrays.at.get(position):
+            outputs[passed] = dtypes.decode(passed.within(read_back[arg.buffer]), passed.dtype)
+        elif buffer := _buffer_of(arg):
+            outputs[buffer] = read_back[buffer]
+    return replace(result, outputs=list(outputs.values()))
+
+
+def warn(message: str) -> None:
+    """Warn at the caller's own line, and again each time: a second wrong result needs it as much."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("truesize.", "workbook.")):
+        frame = frame.f_back
+    warnings.warn_explicit(message, ResultWarning, frame.f_code.co_filename, frame.f_lineno)
+
+
+def _plain(launch: Launch, position: int, arg: Any) -> Any:
+    """An array with no axes, such as `x.max()`, is a number unless the kernel takes a pointer there."""
+    if isinstance(arg, Each):
+        return Each(dtypes.without_torch(arg.values))
+    if dtypes.is_array(arg) and arg.ndim == 0 and not usage.takes_pointer(launch, position):
+        return arg.item()
+    if dtypes.is_array(arg) or isinstance(arg, Buffer | Pointer | int | float | np.generic | None):
+        return arg
+    raise InputError(
+        f"Argument {position} is {arg!r:.40}, not a number, a buffer, a NumPy array or a tensor."
+    )
+
+
+def _as_buffer(arrays: Arrays, number: int) -> Buffer:
+    span = arrays.spans[number]
+    itemsize = min(array.stored.itemsize for array in arrays.at.values() if array.span == number)
+    return Buffer(span.view(f"u{itemsize if span.size % itemsize == 0 else 1}"))
+
+
+def _buffer_of(arg: Any) -> Buffer | None:
+    return arg.buffer if isinstance(arg, Pointer) else arg if isinstance(arg, Buffer) else None
+
+
+def _refuse_impossible(launch: Launch) -> None:
+    if launch.check and (problem := launch.broken_limit()):
+        raise InputError(f"This cannot be launched: {problem}.")
+    for buffer in launch.buffers:
+        if buffer.nbytes > BUFFER_BYTES_LIMIT:
+            raise InputError(
+                f"A buffer may span {BUFFER_BYTES_LIMIT >> 40} TiB, not {buffer.nbytes:,} bytes."
+            )
+        buffer.check_watch_limit()
+    if sum(buffer.nbytes for buffer in launch.buffers if contents.is_given_whole(buffer)) > DATA_BYTES_LIMIT:
+        raise InputError(
+            f"One launch takes {DATA_BYTES_LIMIT >> 20} MiB of given elements. Fill with a number."
+        )
+    if not launch.shared_bytes and usage.has_dynamic_shared(launch):
+        raise InputError(
+            "This kernel uses an `extern __shared__` array, which has no room until the launch gives it "
+            "some. Add its size in bytes, as in shared_bytes=256 * 4."
+        )
+
+
+def _doubt(launch: Launch, result: Run, runner: Runner) -> str:
+    """Why the result cannot be trusted, if it hangs on elements that did not hold their true values.
+
+    A control run puts other values in those elements. A result that does not need them stays the same.
+    """
+    reasons = {buffer: why for buffer in launch.buffers if (why := _untrue(launch, buffer, result))}
+    if not reasons:
+        return ""
+    decoyed = {buffer: _with_decoy(buffer) for buffer in reasons}
+
+    def swapped(arg: Any) -> Any:
+        if isinstance(arg, Pointer):
+            return replace(arg, buffer=swapped(arg.buffer))
+        return decoyed.get(arg, arg) if isinstance(arg, Buffer) else arg
+
+    with contextlib.suppress(Crash):
+        control = runner(replace(launch, args=[swapped(arg) for arg in launch.args]))
+        pairs = zip(result.outputs, control.outputs, strict=True)
+        if all(np.array_equal(first, second, equal_nan=True) for first, second in pairs):
+            return ""
+    return (
+        f"This result cannot be trusted: it depends on unwatched elements. {' '.join(reasons.values())} "
+        f"Watch the elements that it needs, or use a buffer of at most {folding.FOLD_ABOVE_BYTES >> 20} MiB."
+    )
+
+
+def _untrue(launch: Launch, buffer: Buffer, result: Run) -> str:
+    """Why the kernel may have read wrong values from this buffer, if it may have."""
+    is_folded = result.whole_grid and buffer.nbytes > folding.FOLD_ABOVE_BYTES
+    if not (is_folded or contents.is_arange(buffer)) or contents.is_given_whole(buffer):
+        return ""
+    positions = [position for position, arg in enumerate(launch.args, 1) if _buffer_of(arg) is buffer]
+    reads, writes = usage.access(launch, positions)
+    if reads and contents.is_arange(buffer):
+        return f'Argument {positions[0]} is so large that "arange" fills only its watched elements.'
+    if reads and writes:
+        return f"Argument {positions[0]} is so large that its unwatched elements overwrite each other."
+    return ""
+
+
+def _with_decoy(buffer: Buffer) -> Buffer:
+    twin = copy.copy(buffer)
+    if contents.is_arange(buffer):
+        highest = buffer.count if buffer.dtype in dtypes.FLOATS else dtypes.limits(buffer.dtype)[1]
+        twin.decoy = min(buffer.count - 1, highest)
+    else:
+        twin.decoy = 0 if contents.of(buffer).background else 1
+    return twin
