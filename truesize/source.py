@@ -23,15 +23,7 @@ HOST_INCLUDE = re.compile(
 DYNAMIC_SHARED = re.compile(r"\b(?:extern(\s[^;(){}]*?)__shared__|__shared__(\s+)extern)\b([^;]*?\]\s*);")
 STATIC_SHARED = re.compile(r"\b__shared__\b[^;{}=\n]*?(\w+)\s*\[[^;\n]*;(?=[ \t]*(//.*)?$)", re.M)
 UNSUPPORTED = re.compile(r"\b(?:asm|__asm__|__asm)\b[\w\s]*\([^;]*\)|\b[\w:]+(?:<[^;<>]*>)?\s*<<<[^;]*\)")
-IMPLIED_BY = {
-    "device/dpx.h": r"__vi(add|b)?(min|max)",  # few kernels use these, and every compile would pay for them
-    "cstdint": r"std::(u?int|size_t|ptrdiff_t)",
-    "cmath": r"std::",
-    "limits": r"numeric_limits",
-    "type_traits": r"std::(is_|\w+_t\b|conditional|enable_if)",
-    "algorithm": r"std::(min|max|clamp|swap)",
-    "utility": r"std::(move|forward|pair)",
-}
+STANDARD_HEADERS = ["cstdint", "cmath", "limits", "type_traits", "algorithm", "utility"]
 
 
 @dataclass(frozen=True)
@@ -123,11 +115,15 @@ def for_cpu(source: str) -> str:
     return STATIC_SHARED.sub(r"\g<0> WB_FITS_SHARED(\1)", source)
 
 
-def implied_headers(source: str) -> list[str]:
+def implied_headers(texts: list[str]) -> list[str]:
     """What nvcc's own headers, or the host includes that we drop, would have brought in."""
-    headers = ["device/torch.h"] if re.search(r"#\s*include\s*[<\"](torch|ATen|c10)/", source) else []
-    code = COMMENT_OR_LITERAL.sub("", device_code(source))
-    return headers + [header for header, names in IMPLIED_BY.items() if re.search(names, code)]
+    text = "\n".join(texts)
+    headers = []
+    if re.search(r"\bstd\b", text):  # otherwise a first compile should not wait for them
+        headers += STANDARD_HEADERS
+    if re.search(r"#\s*include\s*[<\"](torch|ATen|c10)/", text):
+        headers.append("device/torch.h")
+    return headers
 
 
 def _name_unsupported(source: str) -> str:

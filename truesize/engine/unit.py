@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from truesize.code import Code
@@ -18,34 +18,40 @@ def file_name(label: str) -> str:
     return re.sub(r"[^\w .+-]", "_", label, flags=re.ASCII)
 
 
+def includes(headers: Sequence[str]) -> str:
+    return "".join(f"#include <{header}>\n" for header in headers)
+
+
 def translation_unit(headers: list[str], text: str, label: str, entry: str) -> str:
     """The reader's text between our headers and our entry point. Its lines keep their numbers."""
-    includes = "".join(f"#include <{header}>\n" for header in headers)
-    return f'{includes}#line 1 "{file_name(label)}"\n{text}\n\n#line 1 "<launch>"\n{entry}\n'
+    return f'{includes(headers)}#line 1 "{file_name(label)}"\n{text}\n\n#line 1 "<launch>"\n{entry}\n'
 
 
-def own_headers(code: Code, prepare: Callable[[str], str] = str) -> dict[str, str]:
-    """Copies of the files that the code includes, for `write_headers`. A cache's key needs them too."""
-    return {f"{COPIES}{path}": prepare(text) for path, text in code.included_files().items()}
+def own_headers(code: Code, prepare: Callable[[str], str]) -> dict[str, bytes]:
+    """Prepared copies of the files that the code includes, by their names in a compiler's folder."""
+    copies = {
+        f"{COPIES}{path}": prepare(text).encode(errors="replace")
+        for path, text in code.included_files().items()
+    }
+    # The code's own folder may hold no header, and still lead to ../common.h.
+    return copies | {f"{own_folder(code)}/.empty": b""} if copies else {}
 
 
-def own_folder(code: Code, work: Path) -> Path:
-    """Where to look for `#include "..."`, once `own_headers` have been written to `work`."""
-    folder = Path(f"{work / COPIES}{code.include_folder}")
-    folder.mkdir(parents=True, exist_ok=True)  # it may hold nothing, and still lead to ../common.h
-    return folder
+def own_folder(code: Code) -> str:
+    """Where, among those copies, to look for `#include "..."`."""
+    return f"{COPIES}{code.include_folder}"
 
 
 def with_own_names(messages: str, code: Code) -> str:
     """A compiler's messages, with each copy called what the reader calls that header."""
-    copy = rf"(?:/\S*/)?{COPIES}(/.*?)(?=[:(]\d)"
+    copy = rf"(?:/\S*/)?{COPIES}(/.*?)(?=[:(]\d|, line \d)"
     return re.sub(copy, lambda match: os.path.relpath(match[1], code.include_folder), messages)
 
 
-def write_headers(folder: Path, headers: Mapping[str, str]) -> None:
-    for name, text in headers.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, "utf-8", errors="replace")
+def write_files(folder: str, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, name).write_bytes(content)
 
 
 def digest(*folders: Path) -> str:

@@ -18,7 +18,7 @@ from unittest import mock
 
 from tests.support.standin import execution
 from truesize.engine import device
-from truesize.engine.cpu import compiler
+from truesize.engine.cpu import clang, zig
 from truesize.engine.cuda import jobs, wheels
 from truesize.engine.worker import child
 from truesize.engine.worker.parent import Worker
@@ -94,11 +94,11 @@ def library():
     text = Path(__file__).with_name("driver.c").read_text()
     with tempfile.TemporaryDirectory() as work:
         Path(work, "driver.o").write_bytes(
-            compiler.clang(text, ["-xc", "-std=gnu17", "-c", f"-iquote{headers}"])
+            clang.run(text, ["-w", "-xc", "-std=gnu17", "-c", f"-iquote{headers}"])
         )
         # Once a library of this name is loaded, all who ask for the driver get it, even beside a real one.
         link = ["ld.lld", "-shared", "-soname", jobs.DRIVER_LIBRARY, "driver.o", "-o", "driver.so"]
-        subprocess.run([compiler.ZIG / "zig", *link], cwd=work, check=True)
+        subprocess.run([zig.FOLDER / "zig", *link], cwd=work, check=True)
         return Path(work, "driver.so").read_bytes()
 
 

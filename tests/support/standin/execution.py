@@ -1,6 +1,6 @@
 """The stand-in's launches, in the worker. Like a driver, they see only a cubin, bytes and mappings.
 
-The one exception saves time: where a launch names `blocks`, only those are executed, as on the CPU.
+The one exception saves time: of a grid with over 2**25 threads, only the launch's `blocks` are executed.
 """
 
 import ctypes
@@ -8,7 +8,7 @@ import functools
 
 from tests.support.standin import ptx, translate
 from truesize.engine import cache
-from truesize.engine.cpu import compiler
+from truesize.engine.cpu import clang
 from truesize.engine.worker import child
 
 Pointer = ctypes.c_void_p
@@ -34,7 +34,7 @@ def attach(driver_binary):
 
     def execute_chosen(launch, *args):
         global chosen_blocks
-        chosen_blocks = launch.chosen_blocks()
+        chosen_blocks = launch.chosen_blocks() if launch.thread_count > 2**25 else None
         try:
             return execute(launch, *args)
         finally:
@@ -48,7 +48,7 @@ def attach(driver_binary):
 @ctypes.CFUNCTYPE(ctypes.c_int, Pointer, ctypes.POINTER(ctypes.c_uint), Pointer, Pointer, ctypes.c_long)
 def _run(cubin, geometry, args, mappings, mapping_count):
     try:
-        compiled = next(each for each in compiled_kernels if _is_loaded_at(each.cubin, cubin))
+        compiled = next(each for each in compiled_kernels if _is_loaded_at(each.image, cubin))
         if chosen_blocks is None:
             blocks, count = None, geometry[0] * geometry[1] * geometry[2]
         else:
@@ -69,7 +69,7 @@ def _is_loaded_at(cubin, address):
 @functools.cache
 def _native(compiled):
     text = translate.translate(ptx.parse(compiled.ptx, compiled.symbol))
-    binary = cache.cached(text, lambda: compiler.link(compiler.clang(text, ["-xc++", "-c"])))
+    binary = cache.cached(text, lambda: clang.link([clang.run(text, ["-w", "-xc++", "-c"])]))
     run = child.load(binary).run
     run.argtypes = [Pointer, Pointer, Pointer, ctypes.c_long, Pointer, ctypes.c_uint64]
     return run

@@ -11,6 +11,7 @@ from truesize.check import batch
 from truesize.check.instrument import build as instrument
 from truesize.check.instrument import flags, header_cache
 from truesize.check.instrument.symbols import Symbols
+from truesize.engine.cpu import clang
 from workbook import cli, needs
 
 EXAMPLES = ROOT / "examples"
@@ -100,12 +101,13 @@ def test_the_cache_compiles_again_only_when_a_header_changes(tmp_path, monkeypat
     monkeypatch.setenv("WORKBOOK_CACHE", str(tmp_path / "cache"))
     first, second = tmp_path / "first $ #", tmp_path / "second"
     first.mkdir(), second.mkdir()
-    compiles, clang = [], instrument.compiler.clang
-    monkeypatch.setattr(instrument.compiler, "clang", lambda *args: compiles.append(1) or clang(*args))
+    compiles, run = [], clang.run_after
+    monkeypatch.setattr(clang, "run_after", lambda *args: compiles.append(1) or run(*args))
+    folders = flags.Flags((("-I", str(first)), ("-I", str(second))))
 
     def width(folder, value):
         (folder / "width.h").write_text(f"int width = {value};")
-        output = instrument.our_ir("#include <width.h>", [str(first), str(second)]).output
+        output = instrument.our_ir([], "#include <width.h>", folders).output
         return f"global i32 {value}".encode() in output, len(compiles)
 
     steps = [(second, 1), (second, 1), (second, 2), (second, 1), (first, 3), (first, 4), (first, 4)]
@@ -121,6 +123,6 @@ def test_the_layout_of_structs_is_clangs():
         packed = generator.choice(["", "", "__attribute__((packed))"])
         text += f"struct {packed} S{i} {{ {' '.join(fields)} }} v{i}; int size{i} = sizeof v{i};\n"
         kinds.append(f"S{i}")
-    module = Symbols(instrument.our_ir(text).output.decode())
+    module = Symbols(instrument.our_ir([], text).output.decode())
     for i in range(40):
         assert f"i32 {module.layout(module.variable_type(f'v{i}'))[0]}," in module.parts[f"size{i}"]

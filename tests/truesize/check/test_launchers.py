@@ -122,7 +122,7 @@ def test_every_function_of_libdevice_has_a_body():
     for result, name, listed in re.findall(r"__DEVICE__ ([\w ]+) (__nv_\w+)\(([^)]*)\)", declared):
         support.intrinsic(name, in_ir(result), [in_ir(parameter) for parameter in listed.split(",")])
     assert support.source.count("extern") > 350 and not support.unsupported
-    assert b"wb_gpu_0" in instrument.our_ir(f"#include <ptx.h>\n{support.source}").output
+    assert b"wb_gpu_0" in instrument.our_ir(["ptx.h"], support.source).output
 
 
 TABLE = "wb::tensor({9000}, at::kFloat)"

@@ -166,3 +166,15 @@ def test_a_comment_need_not_be_obeyed():
     launch = wb.Launch(kernel, 1, 1, [2**16])
     assert wb.trace(launch).right
     assert not wb.trace(launch, obey_ignore=False).right
+
+
+def test_a_header_means_the_same_to_a_trace_as_to_a_run(tmp_path):
+    (tmp_path / "tile.cuh").write_text(
+        "#include <torch/extension.h>\n__device__ int* tile() { extern __shared__ int s[]; return s; }\n"
+        "__device__ int wide(int n) { return n * 65536; }"
+    )
+    source = '#include "tile.cuh"\n__global__ void k(int* x, int n) { *tile() = wide(n); *x = *tile(); }'
+    kernel = wb.Kernel(source, include_folder=tmp_path)
+    small, large = (wb.Launch(kernel, 1, 1, [wb.Buffer("int32", 1), n], shared_bytes=4) for n in (1, 2**15))
+    assert wb.run(small, "cpu").outputs[0] == 65536 and wb.trace(small)
+    assert not wb.trace(large) and "tile.cuh:\nline 3" in wb.trace(large).verdict

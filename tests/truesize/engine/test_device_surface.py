@@ -1,4 +1,4 @@
-"""CUDA's device functions on the CPU, against NumPy, torch and Python's integers."""
+"""CUDA's device functions, against NumPy, torch and Python's integers. With a card, CUDA's own are tested."""
 
 import math
 import operator
@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import workbook as wb
 from truesize.code import Kernel
-from truesize.engine.cpu import compiler
+from truesize.engine.cpu import clang, compiler
 from truesize.errors import CompileError
 
 DTYPES = {"int": "int32", "unsigned": "uint32", "int64_t": "int64", "float": "float32", "double": "float64"}
@@ -21,9 +21,7 @@ EDGES = [0, 1, 2, 31, 32, 0x7F, 0x80, 0x7FFF8000, 0x7FFFFFFF, 0x80000000, 0x8080
 
 def run(source, *arrays, grid=1, block=1, shared_bytes=0):
     buffers = [wb.Buffer(str(array.dtype), array.size, array.ravel()) for array in arrays]
-    return wb.run(
-        wb.Launch(Kernel(source), grid, block, buffers, shared_bytes=shared_bytes), device="cpu"
-    ).outputs
+    return wb.run(wb.Launch(Kernel(source), grid, block, buffers, shared_bytes=shared_bytes)).outputs
 
 
 def table_source(expressions, result, inputs, head="", setup=""):
@@ -444,6 +442,7 @@ __global__ void atomics(const unsigned* words, unsigned* u, int* s, int64_t* wid
 }"""
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_atomics():
     given = words(4, 100)
     zeros = [
@@ -468,6 +467,7 @@ def test_atomics():
     assert sorted(tickets) == list(range(100))
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_layouts_and_result_types_and_philox():
     layouts = {"char3": (3, 1), "uchar4": (4, 4), "short4": (8, 8), "int2": (8, 8), "float3": (12, 4)}
     layouts |= {"uint4": (16, 16), "double2": (16, 16), "longlong4": (32, 16), "double4_32a": (32, 32)}
@@ -534,12 +534,14 @@ extern "C" __global__ void __launch_bounds__(32, 2) qualified(int* __restrict__ 
 }"""
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_qualifiers_beside_the_standard_library_and_the_readers_own_overloads():
     t = np.arange(32, dtype="int32")
     out, _ = run(QUALIFIED, 0 * t, t * t, block=32, shared_bytes=256)
     assert_array_equal(out, 1000 + t * t + 10 * (31 - t) ** 2 + 2 * (t ^ 1) + 1 + t)
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_pytorch_names():
     source = """#include <device/torch.h>
         __global__ void square(at::Half* x) {
@@ -553,6 +555,7 @@ def test_pytorch_names():
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("Half", torch.half), ("BFloat16", torch.bfloat16)])
+@pytest.mark.usefixtures("on_cpu")
 def test_pytorch_limits_and_warp_helpers(name, dtype):
     source = f"""#include <device/torch.h>
         template <class T> T WARP_SHFL_XOR(T, int, int = 32, unsigned = 0) {{ return 7; }}
@@ -573,12 +576,12 @@ def test_pytorch_limits_and_warp_helpers(name, dtype):
 @pytest.mark.parametrize("target", ["aarch64-macos", "aarch64-linux-gnu"])
 def test_every_header_compiles_for_arm(target):
     headers = [
-        *compiler.DEVICE_LIBRARY.glob("*.h"),
-        *compiler.DEVICE_LIBRARY.glob("cuda/*"),
-        compiler.DEVICE_LIBRARY / "device/torch.h",
+        *clang.DEVICE_LIBRARY.glob("*.h"),
+        *clang.DEVICE_LIBRARY.glob("cuda/*"),
+        clang.DEVICE_LIBRARY / "device/torch.h",
     ]
-    names = [path.relative_to(compiler.DEVICE_LIBRARY) for path in headers if path.is_file()]
-    stubs = [name for name in compiler.STUBS if not name.startswith("cuda/std/")]
+    names = [path.relative_to(clang.DEVICE_LIBRARY) for path in headers if path.is_file()]
+    stubs = [name for name in clang.STUBS if not name.startswith("cuda/std/")]
     includes = "".join(f"#include <{name}>\n" for name in [*names, *stubs])
     assert b"WB_SIGNATURE" in compiler.build_kernel(Kernel(includes + QUALIFIED), None, target)
 

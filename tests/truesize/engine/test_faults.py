@@ -14,7 +14,7 @@ import pytest
 import workbook as wb
 from truesize.code import Kernel
 from truesize.engine import cache, device
-from truesize.engine.cpu import backend, memory, runner
+from truesize.engine.cpu import backend, memory, runner, zig
 from truesize.engine.isolated import run_isolated
 from truesize.engine.worker import parent
 from truesize.engine.worker.parent import Worker
@@ -200,14 +200,44 @@ busy.call(exec, "import itertools; sum(itertools.repeat(0))", cpu_seconds=300)
 def test_many_processes_share_a_cold_cache(tmp_path):
     notebooks = [python(RUN + "print(run(9))", WORKBOOK_CACHE=str(tmp_path)) for _ in range(8)]
     assert [notebook.communicate()[0] for notebook in notebooks] == ["7\n"] * 8
-    assert len(list(tmp_path.iterdir())) == 1
+    assert len(entries_of(tmp_path)) == 2  # our headers, and the kernel
+
+
+def entries_of(folder):
+    return [path for path in folder.iterdir() if path.name != ".trimmed"]
+
+
+def test_a_full_cache_loses_its_least_recently_used_entries_and_nothing_else(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORKBOOK_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "BYTES_LIMIT", 3500)
+    monkeypatch.setattr(cache, "SECONDS_BETWEEN_TRIMS", 0)
+    (tmp_path / "thesis.tex").write_bytes(bytes(9000))
+    built = []
+    for key in "abcadeacb":
+        cache.cached(key, lambda key=key: built.append(key) or bytes(1000))
+        time.sleep(0.02)  # a file's time has coarse steps
+    assert "".join(built) == "abcdecb"
+    assert len(entries_of(tmp_path)) == 3 + 1 and (tmp_path / "thesis.tex").exists()
+
+
+def test_our_headers_are_parsed_once_and_a_syntax_check_is_one_step(monkeypatch):
+    def kernel():
+        return Kernel(f"__global__ void k(int* x) {{ *x = 1; }}  // {os.urandom(8).hex()}")
+
+    device.compile_code(kernel())
+    commands, run_zig = [], zig.run
+    monkeypatch.setattr(
+        zig, "run", lambda command, files: commands.append(command) or run_zig(command, files)
+    )
+    device.compile_code(kernel())
+    assert ["-include-pch" in command for command in commands] == [True]
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-1] + b"?"])
 def test_a_damaged_cache_file_is_built_again(tmp_path, monkeypatch, damage):
     monkeypatch.setenv("WORKBOOK_CACHE", str(tmp_path))
     assert cache.cached("key", lambda: b"first") == cache.cached("key", lambda: b"other") == b"first"
-    [entry] = tmp_path.iterdir()
+    [entry] = entries_of(tmp_path)
     entry.write_bytes(damage(entry.read_bytes()))
     assert cache.cached("key", lambda: b"again") == cache.cached("key", lambda: b"other") == b"again"
 

@@ -1,4 +1,7 @@
-"""Where C++ on a CPU would differ from CUDA, the CPU gives CUDA's answer or an error."""
+"""Where C++ on a CPU would differ from CUDA, the CPU gives CUDA's answer or an error.
+
+With a card, the answers are asked of CUDA itself.
+"""
 
 import math
 from dataclasses import replace
@@ -10,8 +13,6 @@ import workbook as wb
 from truesize.engine import device
 from truesize.engine.cpu.backend import Cpu
 from truesize.errors import CompileError, InputError
-
-pytestmark = pytest.mark.usefixtures("on_cpu")
 
 WARPS = wb.Kernel("""#include <cooperative_groups.h>
 __device__ void last_warp(volatile int* s, int t) {
@@ -74,6 +75,8 @@ __global__ void warps(int* out, int which) {
 def test_lanes_work_together(which, each, total):
     out = np.zeros(257, "int32")
     wb.run(wb.Launch(WARPS, 1, 256, [out, which]))
+    if which < 2:  # the warps take their tickets in any order
+        out[:256].sort()
     assert (out[:256] == each).all() and out[256] == total
 
 
@@ -151,6 +154,7 @@ MEMORY = wb.Kernel("""__global__ void memory(float* x, int which, int at) {
         (3, 4, 5, r"(?s)Misaligned address.*16 bytes.*thread \(0, 0, 0\)"),
     ],
 )
+@pytest.mark.usefixtures("on_cpu")
 def test_a_near_miss_is_an_error(which, good, bad, told):
     def run(at):
         wb.run(wb.Launch(MEMORY, 1, 1, [wb.Buffer("float32", 10), which, at], shared_bytes=64))
@@ -160,6 +164,7 @@ def test_a_near_miss_is_an_error(which, good, bad, told):
     run(good)
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_unset_memory_is_junk_in_every_block():
     [x] = wb.run(wb.Launch(MEMORY, 2, 1, [wb.Buffer("float32", 10), 4, 10], shared_bytes=64)).outputs
     assert (x[:3] > 1e38).all() and np.isnan(x[3])
@@ -184,6 +189,7 @@ def test_dynamic_shared_memory_needs_its_size():
         ("__device__ void f() { __shared__ int count = 0; }", "cannot have an initial value"),
     ],
 )
+@pytest.mark.usefixtures("on_cpu")
 def test_code_with_no_defined_result_does_not_compile(line, told):
     with pytest.raises(CompileError, match=f"mine, line 2: error: .*{told}"):
         device.compile_code(wb.Kernel(f"\n{line}", "mine"))
@@ -201,6 +207,8 @@ def test_the_kernels_of_a_cell_share_its_device_variables():
     kernel = wb.Kernel(COUNTING)
     wb.run(wb.Launch(kernel, 2, 3, [10], name="add"))
     assert (total(kernel), total(wb.Kernel(COUNTING))) == (65, 5)
+    wb.run(wb.Launch(kernel, 1, 1, [1], name="add"))
+    assert total(kernel) == 66
 
 
 # Block 0 works until the other cores are called in. Then block 1 waits for a later one, so that

@@ -9,7 +9,7 @@ pytest.importorskip("cuda.bindings", reason="NVIDIA's packages exist only on Lin
 
 from truesize.code import Kernel
 from truesize.engine import signature
-from truesize.engine.cpu import compiler
+from truesize.engine.cpu import clang, compiler
 from truesize.engine.cuda import nvrtc, wheels
 from truesize.errors import CompileError, WorkbookError
 
@@ -17,7 +17,7 @@ ARCH = "sm_75"
 
 
 def parameters(text, name=None):
-    return [str(p) for p in signature.read(nvrtc.compile_kernel(Kernel(text), name, ARCH).cubin)[1]]
+    return [str(p) for p in signature.read(nvrtc.compile_kernel(Kernel(text), name, ARCH).image)[1]]
 
 
 def message(text, name=None):
@@ -30,7 +30,7 @@ def test_parameter_types_are_those_of_the_cpu():
     kernel = Kernel(
         "__global__ void k(const float* __restrict__ a, int64_t b, size_t c, bool d, char e, uint8_t* f) {}"
     )
-    on_gpu = signature.read(nvrtc.compile_kernel(kernel, None, ARCH).cubin)
+    on_gpu = signature.read(nvrtc.compile_kernel(kernel, None, ARCH).image)
     assert on_gpu == signature.read(compiler.build_kernel(kernel, None))
     assert [str(p) for p in on_gpu[1]] == ["float32*", "int64", "uint64", "bool", "char", "uint8*"]
 
@@ -75,7 +75,7 @@ def test_the_preludes_limits_have_the_values_and_types_of_the_cpu():
     macros = re.findall(r"^#define ((?!NAN|HUGE|INFINITY)\w+) (.*)", prelude, re.M)
     checks = [f"static_assert(({n}) == ({v}) && __is_same(decltype({n}), decltype({v})));" for n, v in macros]
     assert len(checks) > 40
-    compiler.clang(
+    clang.run(
         "#include <wb/call.h>\n" + "\n".join(checks), ["-xc++", "-c", "-D_GNU_SOURCE"], "x86_64-linux-gnu"
     )
 
@@ -144,7 +144,7 @@ def test_compiled_code_is_cached_for_each_architecture(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBOOK_CACHE", str(tmp_path))
     kernel = Kernel("__global__ void cached(int* p) { *p = 1; }")
     first = nvrtc.compile_kernel(kernel, None, "sm_75")
-    assert nvrtc.compile_kernel(kernel, None, "sm_120").cubin != first.cubin
+    assert nvrtc.compile_kernel(kernel, None, "sm_120").image != first.image
     monkeypatch.setattr(nvrtc, "_run_nvrtc", None)
     assert nvrtc.compile_kernel(kernel, None, "sm_75") == first
 
@@ -159,7 +159,7 @@ def test_a_header_beside_the_kernel_is_found_and_may_change(tmp_path):
     kernel = Kernel('#include "mine.cuh"\n__global__ void k(Number* p) {}', include_folder=tmp_path)
     for number, expected in (("float", "float32*"), ("short", "int16*")):
         (tmp_path / "mine.cuh").write_text(f"using Number = {number};")
-        assert str(signature.read(nvrtc.compile_kernel(kernel, None, ARCH).cubin)[1][0]) == expected
+        assert str(signature.read(nvrtc.compile_kernel(kernel, None, ARCH).image)[1][0]) == expected
     (tmp_path / "mine.cuh").write_text("\nusing Number = flot;")
     with pytest.raises(CompileError, match=r"^mine\.cuh, line 2: error"):
         nvrtc.compile_kernel(kernel, None, ARCH)

@@ -3,15 +3,17 @@
 import functools
 import pickle
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from truesize import source
 from truesize.check.instrument import header_cache, ir
 from truesize.check.instrument.dataflow import Flow
 from truesize.check.instrument.emitter import Module, size_of
-from truesize.check.instrument.flags import Flags
+from truesize.check.instrument.flags import NO_FLAGS, Flags
 from truesize.check.instrument.header_cache import Compiled
 from truesize.check.instrument.hooks import FIRST_ARRAY_SLOT, slot_address
 from truesize.check.instrument.rewrite import rewrite_function
@@ -19,15 +21,15 @@ from truesize.check.instrument.sources import Sources
 from truesize.check.instrument.symbols import Symbols
 from truesize.code import Kernel
 from truesize.engine import cache
-from truesize.engine.cpu import compiler
-from truesize.engine.unit import digest
+from truesize.engine.cpu import clang, zig
+from truesize.engine.unit import digest, translation_unit
 from truesize.errors import InputError
 
 T = TypeVar("T")
 ARRAY_LIMIT = 64
 HOOKS = Path(__file__).parent / "include"
-OUR_FOLDERS = tuple(f"{folder}/" for folder in (HOOKS, *compiler.INCLUDES, compiler.ZIG))
-EMIT_IR = ["-xc++", "-g", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-fdebug-compilation-dir=."]
+OUR_FOLDERS = tuple(f"{folder}/" for folder in (HOOKS, *clang.INCLUDES, zig.FOLDER))
+DEBUG_DATA = ["-g", "-fdebug-compilation-dir=."]
 DYNAMIC_SHARED = "the dynamic shared memory"
 
 
@@ -54,38 +56,50 @@ class Instrumented:
 
 
 def instrument(
-    kernel: Kernel, name: str | None, folder: Path | None = None, target: str = compiler.HOST
+    kernel: Kernel, name: str | None, folder: Path | None = None, target: str = clang.HOST
 ) -> Instrumented:
     """With our own headers. `folder` is where the source's `#include "..."` files are."""
     flags = Flags((("-iquote", str(folder or kernel.include_folder)),))
     return with_hooks(kernel, emit_ir(kernel, kernel.entry(name), flags, target), target)
 
 
-def emit_ir(kernel: Kernel, entry: str, flags: Flags, target: str = compiler.HOST) -> Compiled:
+def emit_ir(kernel: Kernel, entry: str, flags: Flags, target: str = clang.HOST) -> Compiled:
     # The user's macros come after our headers, whose names they would otherwise disturb.
-    unit = compiler.kernel_unit(kernel, "wb/trace.h", f"WB_TRACE({entry})")
-    folders = flags.values("-I", "-isystem")
-    return our_ir(
-        unit.replace("#line 1 ", f"{flags.directives}#line 1 ", 1), folders, target, flags.values("-iquote")
+    text = flags.directives + translation_unit(
+        [], source.for_cpu(kernel.source), kernel.label, f"WB_TRACE({entry})"
     )
+    headers = ["wb/trace.h", *source.implied_headers(kernel.all_texts())]
+    prepared = {path: source.for_cpu(header) for path, header in kernel.included_files().items()}
+    return our_ir(headers, text, flags, target, prepared)
 
 
 def our_ir(
-    unit: str, folders: Sequence[str] = (), target: str = compiler.HOST, beside: Sequence[str] = ()
+    headers: list[str],
+    text: str,
+    flags: Flags = NO_FLAGS,
+    target: str = clang.HOST,
+    replaced: Mapping[Path, str] = {},
 ) -> Compiled:
-    arguments = [*EMIT_IR, *(f"-I{folder}" for folder in (HOOKS, *folders))]
+    """`replaced` gives the text to read in place of some of the user's files."""
+    beside, folders = flags.values("-iquote"), flags.values("-I", "-isystem")
+    arguments = [*clang.TO_IR, *DEBUG_DATA, *(f"-I{folder}" for folder in folders)]
     arguments += [f"{option}{folder}" for folder in beside for option in ("-iquote", "-idirafter")]
+    files = {}
+    for number, (path, header) in enumerate(replaced.items()):
+        files[f"{number}.h"] = header.encode(errors="replace")
+        arguments += ["-Xclang", "-remap-file", "-Xclang", f"{path};{number}.h"]
 
     def run(listing: list[str]) -> bytes:
-        return compiler.clang(unit, arguments + listing, target)
+        with ThreadPoolExecutor() as meanwhile:
+            meanwhile.submit(_rare_cases, target)  # the link will want them
+            return clang.run_after(headers, ["-w", f"-I{HOOKS}"], text, arguments + listing, target, files)
 
-    return header_cache.compiled(
-        f"{compiler.fingerprint()} {target} {arguments} {unit}", run, [*beside, *folders]
-    )
+    key = f"{_fingerprint()} {target} {arguments} {headers} {text} {files}"
+    return header_cache.compiled(key, run, [*beside, *folders], unchanging=OUR_FOLDERS)
 
 
-def with_hooks(kernel: Kernel, plain: Compiled, target: str = compiler.HOST) -> Instrumented:
-    sources = Sources([kernel], [path for path in plain.headers if not path.startswith(OUR_FOLDERS)])
+def with_hooks(kernel: Kernel, plain: Compiled, target: str = clang.HOST) -> Instrumented:
+    sources = Sources([kernel], plain.headers)
 
     def build() -> Instrumented:
         text = plain.output.decode()
@@ -114,7 +128,7 @@ def cached(key: str, build: Callable[[], T]) -> T:
 
 @functools.cache
 def _fingerprint() -> str:
-    return f"{compiler.fingerprint()} {digest(Path(__file__).parents[1])}"
+    return f"{clang.fingerprint()} {digest(Path(__file__).parents[1])}"
 
 
 def hookable(symbols: Symbols, debug: ir.DebugInfo) -> dict[str, str]:
@@ -172,7 +186,7 @@ def _with_hooks_optional(text: str) -> str:
     return re.sub(listing, without_hooks, text, flags=re.M)
 
 
-def link(text: str, arrays: list[Array], declarations: set[str], target: str = compiler.HOST) -> bytes:
+def link(text: str, arrays: list[Array], declarations: set[str], target: str = clang.HOST) -> bytes:
     if len(arrays) > ARRAY_LIMIT:
         raise InputError(f"A kernel may use {ARRAY_LIMIT} shared and global arrays, not {len(arrays)}.")
     rows = [f"{{ptr, i64}} {{ptr @{array.symbol}, i64 {size_of(array.kind)}}}" for array in arrays]
@@ -186,4 +200,12 @@ def link(text: str, arrays: list[Array], declarations: set[str], target: str = c
         for line in sorted(declarations)
         if not re.search(rf"^declare .*{line.split()[2].split('(')[0]}\(", text, re.M)
     ]
-    return compiler.link(compiler.clang("\n".join([text, table, *new]), ["-xir", "-c"], target), target)
+    kernel = clang.run("\n".join([text, table, *new]), ["-w", "-xir", "-c"], target)
+    return clang.link([kernel, _rare_cases(target)], target)
+
+
+@functools.cache
+def _rare_cases(target: str) -> bytes:
+    """The hooks' slow paths. They are the same for every kernel, and would take most of its compile."""
+    text = "#define WB_SLOW __attribute__((noinline))\n#include <wb/trace_memory.h>"
+    return cached(f"{target} {text}", lambda: clang.run(text, ["-w", "-xc++", "-c", f"-I{HOOKS}"], target))

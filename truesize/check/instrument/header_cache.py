@@ -32,8 +32,13 @@ class Compiled:
         return hashlib.sha256(self.packed).hexdigest()
 
 
-def compiled(key: str, run: Callable[[list[str]], bytes], folders: Iterable[str] = ()) -> Compiled:
-    """What `run(more_flags)` makes. It runs again only if a header changes, or one in `folders` hides it."""
+def compiled(
+    key: str, run: Callable[[list[str]], bytes], folders: Iterable[str] = (), unchanging: tuple[str, ...] = ()
+) -> Compiled:
+    """What `run(more_flags)` makes. It runs again only if a header changes, or one in `folders` hides it.
+
+    Headers in the `unchanging` folders are left out, since the key stands for them.
+    """
 
     def build() -> bytes:
         started = time.time()
@@ -42,9 +47,8 @@ def compiled(key: str, run: Callable[[list[str]], bytes], folders: Iterable[str]
             output = run(["-MD", "-MF", str(rule)])
             listed = prerequisites(os.fsdecode(rule.read_bytes()))
         # A relative path is one of our temporary files. A precompiled header's own sources are listed too.
-        headers = [
-            path for path in listed if os.path.isfile(path) and os.path.isabs(path) and path[-4:] != ".pch"
-        ]
+        listed = [path for path in listed if os.path.isabs(path) and not path.startswith(unchanging)]
+        headers = [path for path in listed if os.path.isfile(path) and not path.endswith(".pch")]
         stamps = _stamps([*headers, *_rivals(headers, list(folders))])
         for header in headers:
             if started <= os.path.getmtime(header) <= time.time():

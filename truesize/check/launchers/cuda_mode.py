@@ -9,14 +9,13 @@ from truesize.check.instrument import header_cache
 from truesize.check.instrument.flags import Flags
 from truesize.check.instrument.header_cache import Compiled
 from truesize.check.instrument.sources import shown
-from truesize.check.launchers import precompiled, zig
+from truesize.check.launchers import precompiled
 from truesize.check.launchers.headers import INSTALL, Headers
-from truesize.engine.cpu import compiler
-from truesize.engine.unit import MESSAGE_LINES
+from truesize.engine.cpu import clang, messages, zig
 from truesize.errors import CompileError
 
 COMMON = [
-    *(f"--target={compiler.HOST}", "-std=c++20", "-ffp-contract=off", "-fno-color-diagnostics"),
+    *(f"--target={clang.HOST}", "-std=c++20", "-ffp-contract=off", "-fno-color-diagnostics"),
     *("-w", "-Wno-everything", "-ferror-limit=3"),
 ]
 # An A100, as in device/qualifiers.h. clang knows CUDA up to 12.9, and reads the headers of 13 as well.
@@ -71,10 +70,14 @@ def compile_unit(text: str, label: str, mode: list[str], flags: Flags) -> Compil
         remedies, own, may_precompile = dict(REMEDIES), users, mode != OBJECT
         while True:
             start = precompiled.arguments_for(text, libraries, own) if may_precompile else []
-            with progress.working(f"compiling {label}"):
-                output, errors = zig.clang(text, [*libraries, *start, *own, *listing])
-            if output is not None:
-                return output
+            arguments = ["clang", *libraries, *start, *own, *listing, "input"]
+            try:
+                with progress.working(f"compiling {label}"):
+                    return zig.run(
+                        arguments, {"input": text.encode(errors="replace")}, precompiled.SECONDS_LIMIT
+                    )
+            except zig.Failed as failure:
+                errors = str(failure)
             if symptom := next((pattern for pattern in remedies if re.search(pattern, errors)), None):
                 own = own + remedies.pop(symptom)
             elif start and not re.search(PLAINLY_THE_USERS, errors):
@@ -87,14 +90,14 @@ def compile_unit(text: str, label: str, mode: list[str], flags: Flags) -> Compil
 
 
 def _explained(errors: str, headers: Headers) -> str:
-    """clang's errors, with only the notes that are about the user's files."""
-    kept = []
-    for message in re.split(r"^(?=\S)", errors, flags=re.M):
-        if found := re.match(r"(.*?):(\d+):\d+: ((?:fatal )?error|note)(:.*)", message, re.S):
-            file, line, level, rest = found.groups()
-            if level != "note" or not os.path.isabs(file) or headers.users_own([file]):
-                kept.append(f"{shown(file) if os.path.isabs(file) else file}, line {line}: {level}{rest}")
-    lines = [line[:300] for line in ("".join(kept) or errors).splitlines()[:MESSAGE_LINES]]
+    """clang's errors at the user's lines, and where to get a header that is missing."""
+
+    def name_of(file: str) -> str | None:
+        if not os.path.isabs(file):
+            return messages.readers_name(file)
+        return shown(file) if headers.users_own([file]) else None
+
+    lines = [messages.tidy(errors, name_of)]
     if absent := re.search(r"fatal error: '(.*)' file not found", errors):
         lines.append(next(fix for name, fix in WHERE_HEADERS_COME_FROM.items() if re.match(name, absent[1])))
-    return "\n".join(lines) or "The compiler died."
+    return "\n".join(lines)

@@ -87,10 +87,8 @@ def _build(device: Compiled, symbol: str, sources: Sources) -> Instrumented:
         debug, sources, {name: moved.parts[name] for name in moved.functions}, arrays
     )
 
-    unit = translation_unit(["ptx.h"], "", "", ENTRY).replace(
-        '""', '"<support>"\n' + kernel.support.source, 1
-    )
-    support_text = instrument.our_ir(unit).output.decode()
+    unit = f'#line 1 "<support>"\n{kernel.support.source}\n#line 1 "<launch>"\n{ENTRY}\n'
+    support_text = instrument.our_ir(["ptx.h"], unit).output.decode()
     support, support_debug = Symbols(support_text), ir.DebugInfo(support_text)
     support_module = instrument.module_of(
         support_debug, sources, instrument.hookable(support, support_debug), []

@@ -1,7 +1,6 @@
 """Where the real headers are: clang's, NVIDIA's and PyTorch's."""
 
 import functools
-import importlib.util
 import os
 import shutil
 import sys
@@ -10,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from truesize.check.instrument.flags import Flags
+from truesize.engine.cuda.wheels import in_package
 from truesize.errors import InputError
 
 OURS = (Path(__file__).parent / "include").resolve()
@@ -29,8 +29,9 @@ class Headers:
                 "Launchers and NVIDIA's own headers need Linux. Use --grid, --block and --args."
             )
         given = [Path(folder) for folder in flags.values("-I", "-isystem")]
-        self.clang = _first(_in_package("clang_tidy", "data/lib/clang/*/include"), "__clang_cuda_math.h")
-        self.torch = _first([*given, *_in_package("torch", "include")], "ATen/ATen.h")
+        self.clang = _first(in_package("clang_tidy", "data/lib/clang/*/include"), "__clang_cuda_math.h")
+        with_conda = Path(sys.prefix, "include")
+        self.torch = _first([*given, *in_package("torch", "include"), with_conda], "ATen/ATen.h")
         cuda = _cuda_folders(given)
         if not self.clang or not all(_first(cuda, name) for name in ("cuda_runtime.h", "crt/host_config.h")):
             raise NotInstalled(f"This needs CUDA's own headers, which are an extra. {INSTALL}")
@@ -77,18 +78,12 @@ def _cuda_folders(given: list[Path]) -> list[Path]:
     """A toolkit that the user names comes first. One that is only found fills the gaps of NVIDIA's wheels."""
     named = [Path(home, "include") for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name))]
     named += [folder for folder in given if (folder / "cuda_runtime.h").exists()]
-    wheels = [*_in_package("nvidia", "cu13/include"), *_in_package("nvidia", "*/include")]
+    wheels = [*in_package("nvidia", "cu13/include"), *in_package("nvidia", "*/include")]
     found = [Path("/usr/local/cuda/include")]
     if nvcc := shutil.which("nvcc"):
         found.insert(0, Path(nvcc).resolve().parents[1] / "include")
     folders = dict.fromkeys([*named, *wheels, *found])
     return [folder for folder in folders if folder.is_dir() and folder != Path("/usr/include")]
-
-
-def _in_package(name: str, pattern: str) -> list[Path]:
-    spec = importlib.util.find_spec(name)
-    roots = spec.submodule_search_locations if spec else None
-    return [path for root in roots or [] for path in sorted(Path(root).glob(pattern))]
 
 
 def _first(folders: Iterable[Path], header: str) -> Path | None:

@@ -14,11 +14,11 @@ from truesize.check.instrument.header_cache import Compiled
 from truesize.check.instrument.rewrite_host import rewrite_host_function
 from truesize.check.instrument.sources import Sources
 from truesize.check.instrument.symbols import Symbols
-from truesize.check.launchers import cuda_mode, zig
+from truesize.check.launchers import cuda_mode
 from truesize.check.launchers.device import argument_sizes, parsed
 from truesize.check.launchers.headers import Headers
 from truesize.code import Code, Kernel
-from truesize.engine.cpu import compiler
+from truesize.engine.cpu import clang, zig
 from truesize.engine.unit import file_name, translation_unit
 from truesize.errors import CompileError, InputError
 
@@ -78,12 +78,11 @@ def build(
     if headers.torch and any(map(NEEDS_TORCH.match, built.outside)):
         objects.append(_runtime("pytorch.cpp", library_flags))
         torch_library = str(headers.torch.parent / "lib/libtorch_cpu.so")
-    library, errors = zig.run(
-        ["ld.lld", "-shared", "-Bsymbolic", "--eh-frame-hdr"],
-        {f"{i}.o": code for i, code in enumerate(objects)},
-    )
-    if not library:
-        raise CompileError(f"The files cannot be linked:\n{errors[:2000]}")
+    files = {f"{i}.o": code for i, code in enumerate(objects)}
+    try:
+        library = zig.run(["ld.lld", "-shared", "-Bsymbolic", "--eh-frame-hdr", *files], files)
+    except zig.Failed as errors:
+        raise CompileError(f"The files cannot be linked:\n{errors!s:.2000}") from None
     return Launchers(
         library,
         sources,
@@ -105,8 +104,8 @@ def _with_calls(file: Kernel, calls: Sequence[Code]) -> str:
 
 
 def _hooks() -> bytes:
-    flags = ["-xc++", "-c", "-O1", f"-I{instrument.HOOKS}", f"-I{Path(__file__).parent / 'include'}"]
-    return instrument.cached("host hooks", lambda: compiler.clang("#include <wb/trace_host.h>", flags))
+    flags = ["-w", "-xc++", "-c", "-O1", f"-I{instrument.HOOKS}", f"-I{Path(__file__).parent / 'include'}"]
+    return instrument.cached("host hooks", lambda: clang.run("#include <wb/trace_host.h>", flags))
 
 
 def _runtime(name: str, flags: Flags) -> bytes:
@@ -148,7 +147,7 @@ class _Builder:
             lines += self._setup(i, len(units), unit, symbols, names)
             lines += [line for line in module.declarations if re.findall(r"@([^(]*)", line)[0] not in parts]
             text = ir.without_debug_data("\n".join(lines))
-            self.objects.append(compiler.clang(text + _hook_declarations(text), ["-xir", "-c", "-O0"]))
+            self.objects.append(clang.run(text + _hook_declarations(text), ["-w", "-xir", "-c", "-O0"]))
         for what, count in (("kernels", len(self.kernels)), ("device variables", len(self.variables))):
             if count > LIMITS[what]:
                 raise InputError(f"A call may reach {LIMITS[what]} {what}, not {count}.")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from truesize.check import progress
 from truesize.check.instrument import header_cache
-from truesize.check.launchers import zig
 from truesize.check.launchers.headers import OURS
 from truesize.engine import cache
+from truesize.engine.cpu import zig
 from truesize.errors import CompileError
 
 # Each layer holds those before it, and serves the files that include a match. Small layers save memory.
@@ -24,16 +24,16 @@ CONFIGURES = (
     r"(?!TORCH_EXTENSION_NAME)(_|NDEBUG|USE_(CUDA|ROCM)|(TORCH|AT|C10|CUB|CCCL|THRUST|PYBIND11|Py)_)\w*"
 )
 IS_A_GUARD = r"\w*(H|HPP|INCLUDED)_*\b"
+SECONDS_LIMIT = 900
 EMIT = ["-fpch-instantiate-templates", "-Xclang", "-emit-pch", str(OURS / "wb/empty.h")]
 
 
 def arguments_for(text: str, library_arguments: list[str], user_arguments: list[str]) -> list[str]:
     """What makes clang start from the precompiled headers that this text would include anyway, if any."""
-    depth = _layers_needed(text, user_arguments)
     shared = [arg for arg in user_arguments if re.match(rf"-std=|-[DU]{CONFIGURES}", arg)]
     use: list[str] = []
     try:
-        for header in list(LAYERS)[:depth]:
+        for header in list(LAYERS)[: _layers_needed(text, user_arguments)]:
             path = _layer(header, [*library_arguments, *shared, *use])
             use = ["-include-pch", path, "-Xclang", "-fno-validate-pch"]  # our own cache has validated it
     except (CompileError, OSError):  # the plain compile will work, or will say what is wrong
@@ -43,8 +43,10 @@ def arguments_for(text: str, library_arguments: list[str], user_arguments: list[
 
 def _layers_needed(text: str, user_arguments: list[str]) -> int:
     """With no library in reach, the preprocessor reads only the user's files, and lists what they ask for."""
-    rule, _ = zig.clang(text, ["-xc++", "-M", "-MG", "-nostdinc", "-D__CUDACC__", *user_arguments])
-    asked = header_cache.prerequisites(os.fsdecode(rule or b""))
+    arguments = ["clang", "-xc++", "-M", "-MG", "-nostdinc", "-D__CUDACC__", *user_arguments, "input"]
+    asked = header_cache.prerequisites(
+        os.fsdecode(zig.run(arguments, {"input": text.encode(errors="replace")}))
+    )
     depths = [
         i for i, pattern in enumerate(LAYERS.values(), 1) if any(re.fullmatch(pattern, a) for a in asked)
     ]
@@ -60,12 +62,11 @@ def _layer(header: str, arguments: list[str]) -> str:
         path = cache.folder().absolute() / f"{uuid.uuid4().hex}.pch"
         path.parent.mkdir(parents=True, exist_ok=True)
         with progress.working("compiling PyTorch's headers, once"):
-            done, errors = zig.run(["clang", *arguments, f"-include{header}", *EMIT, *more], {}, str(path))
-        if done is None:
-            raise CompileError(errors)
+            zig.run(["clang", *arguments, f"-include{header}", *EMIT, *more], {}, SECONDS_LIMIT, keep_as=path)
         return os.fsencode(path)
 
     key = f"{EMIT} {header} {arguments}"
     while not os.path.exists(path := os.fsdecode(header_cache.compiled(key, build).output)):
         key += " again"  # someone has deleted it
+    cache.mark_used(Path(path))
     return path

@@ -1,6 +1,7 @@
 """clang's errors, in the reader's terms: at their lines, with no word of what we put around their code."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from truesize.code import Code, Kernel
@@ -12,7 +13,6 @@ OUR_TEXT = re.compile(r' WB_FITS_SHARED\(\w+\)| asm\(WB_SYMBOL\("wb_dynamic_shar
 PLAINER = {
     r"static assertion failed due to requirement '.*': (?=the CPU|no GPU)": "",
     r"call to '(wb::)?(inline_ptx|nested_launch).*' declared with 'error' attribute: ": "",
-    r"'(?:cub|thrust|cutlass|cute)/.*file not found": r"\g<0>: this library is not supported",
     r"stack frame size \((\d+)\) exceeds limit \((\d+)\).*": r"a thread needs \1 bytes of stack, over \2",
     r"non-void (function|lambda) does not return a value.*": r"this \1 can reach its end with no return",
     r" \[-W[\w,=+#-]+\]$|\bwb::": "",
@@ -21,7 +21,7 @@ PLAINER = {
 
 @dataclass
 class Message:
-    file: str
+    file: str | None  # None unless it is the reader's
     line: str
     level: str
     text: str
@@ -29,7 +29,7 @@ class Message:
 
     @property
     def is_ours(self) -> bool:
-        return not self.file or OUR_FILE.match(self.file) is not None
+        return self.file is None
 
     def lines(self) -> list[str]:
         text = self.text
@@ -42,11 +42,16 @@ class Message:
         return [f"{self.file}, line {self.line}: {self.level}: {text}", *([] if is_rewritten else excerpt)]
 
 
-def tidy(diagnostics: str) -> str:
+def readers_name(file: str) -> str | None:
+    return None if not file or OUR_FILE.match(file) else file
+
+
+def tidy(diagnostics: str, name_of: Callable[[str], str | None] = readers_name) -> str:
+    """`name_of` gives what the reader calls a file, or None if it is not theirs."""
     groups: list[list[Message]] = []  # an error or a warning, and then its notes
     for line in diagnostics.splitlines():
         if heading := HEADING.fullmatch(line):
-            message = Message(heading[1] or "", heading[2], heading[3], heading[4])
+            message = Message(name_of(heading[1] or ""), heading[2], heading[3], heading[4])
             if message.level != "note" or not groups:
                 groups.append([])
             groups[-1].append(message)

@@ -15,7 +15,7 @@ from truesize import source
 from truesize.code import Kernel
 from truesize.engine import cache, unit
 from truesize.engine.cuda import wheels
-from truesize.errors import CompileError, WorkbookError
+from truesize.errors import CompileError, InputError, WorkbookError
 
 INCLUDE = Path(__file__).parent / "include"
 PRELUDE = "wb_prelude.h"
@@ -29,16 +29,28 @@ OPTIONS += ["--diag-error=940,117,62,63"]  # a missing return, and a shift by to
 
 
 @dataclass(frozen=True)
-class Compiled:
-    cubin: bytes  # signature.read finds the parameters' types in it
+class Cubin:
+    image: bytes  # signature.read finds the parameters' types in it
     symbol: str  # the kernel's mangled name
     ptx: str  # the assembly that the cubin was made from
 
+    @property
+    def variables(self) -> list[str]:
+        """The symbols of the __device__ variables that the code uses. A library declares many more."""
+        declared = re.findall(r"^(?:\.\w+ )*\.global .*?\.[bfsu]\d+ ([\w$]+)", self.ptx, re.M)
+        instructions = "".join(re.findall(r"^\t.*\n", self.ptx, re.M))
+        used = set(re.findall(r"[\w$]+", instructions))
+        return [name for name in declared if name in used and not name.startswith(("$", "__unnamed"))]
 
-def compile_kernel(kernel: Kernel, name: str | None, arch: str) -> Compiled:
+
+def compile_kernel(kernel: Kernel, name: str | None, arch: str) -> Cubin:
     """Machine code for one kernel of the source, for an `arch` such as "sm_80"."""
-    address = f"wb::kernel_named(&{' '.join(kernel.entry(name).split())})"
-    return _build(kernel, address, arch)
+    try:
+        entry = " ".join(kernel.entry(name).split())
+    except InputError:
+        check_syntax(kernel, arch)  # a missing brace hides a kernel
+        raise
+    return _build(kernel, f"wb::kernel_named(&{entry})", arch)
 
 
 def check_syntax(kernel: Kernel, arch: str) -> None:
@@ -69,7 +81,7 @@ def _folders() -> list[Path]:
     return [INCLUDE, unit.COMMON_INCLUDE, *wheels.header_folders()]
 
 
-def _build(kernel: Kernel, address: str, arch: str) -> Compiled:
+def _build(kernel: Kernel, address: str, arch: str) -> Cubin:
     """With no `address`, this only checks the source."""
     code = source.device_code(kernel.source).encode(errors="replace").decode()
     code = code.replace("\0", " ")  # NVRTC would stop at a NUL
@@ -79,9 +91,9 @@ def _build(kernel: Kernel, address: str, arch: str) -> Compiled:
 
     def compile_anew() -> bytes:
         with tempfile.TemporaryDirectory() as work:
-            unit.write_headers(Path(work), headers)
+            unit.write_files(work, headers)
             options = [*OPTIONS, f"--gpu-architecture={arch}"]
-            options += [f"-I{folder}" for folder in (*_folders(), unit.own_folder(kernel, Path(work)))]
+            options += [f"-I{folder}" for folder in (*_folders(), Path(work, unit.own_folder(kernel)))]
             try:
                 return _run_nvrtc(text, address, [*options, "-DWB_LONG=long"])
             except CompileError as error:
@@ -95,7 +107,7 @@ def _build(kernel: Kernel, address: str, arch: str) -> Compiled:
     except CompileError as error:
         raise CompileError(_tidy(unit.with_own_names(str(error), kernel))) from None
     symbol, ptx, cubin = stored.split(b"\0", 2)
-    return Compiled(cubin, symbol.decode(), ptx.decode(errors="replace"))
+    return Cubin(cubin, symbol.decode(), ptx.decode(errors="replace"))
 
 
 def _run_nvrtc(text: str, address: str, options: list[str]) -> bytes:

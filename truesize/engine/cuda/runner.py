@@ -7,6 +7,7 @@ import numpy as np
 from cuda.bindings import driver
 
 from truesize import dtypes
+from truesize.code import Kernel
 from truesize.engine import signature
 from truesize.engine.cuda import memory, nvrtc
 from truesize.engine.cuda.calls import DriverError, call, on_exit
@@ -22,21 +23,22 @@ FAULTS = {
     "CUDA_ERROR_LAUNCH_FAILED": "it reached a trap, or used a bad pointer",
     "CUDA_ERROR_ILLEGAL_INSTRUCTION": "it reached a trap, or an illegal instruction",
     "CUDA_ERROR_HARDWARE_STACK_ERROR": "it overran or damaged its stack",
-    "CUDA_ERROR_LAUNCH_TIMEOUT": "it ran for longer than a card that drives a display allows",
 }
+
+_holders: dict[tuple[str, ...], driver.CUlibrary] = {}  # which library has each variable's latest value
 
 
 def execute(launch: Launch, card: Card, for_timing: bool = False) -> Run:
     """Run the whole grid. A timing has real memory, which no cache can hold, and one launch to warm up."""
     compiled = nvrtc.compile_kernel(launch.kernel, launch.name, card.arch)
-    parameters = signature.read(compiled.cubin)[1]
+    parameters = signature.read(compiled.image)[1]
     signature.check_kinds(launch.name or launch.kernel.label, parameters, launch.args)
     if max(*launch.grid, *launch.block, launch.shared_bytes) >= 2**32:  # the driver cannot even be asked
         raise InputError(f"This cannot be launched: {launch.broken_limit()}.")
     seconds, refusal = 0.0, None
     try:
         with ExitStack() as cleanup:
-            function = _function(compiled, parameters)
+            function = _function(_library(compiled, launch.kernel), compiled.symbol, parameters)
             if not launch.broken_limit():
                 _fit_block(function, launch, card)
             addresses = {buffer: memory.allocate(cleanup, buffer, for_timing) for buffer in launch.buffers}
@@ -55,13 +57,30 @@ def execute(launch: Launch, card: Card, for_timing: bool = False) -> Run:
 
 
 @functools.cache
-def _load(compiled: nvrtc.Compiled) -> driver.CUkernel:
-    library = call(driver.cuLibraryLoadData, compiled.cubin, [], [], 0, [], [], 0)
-    return call(driver.cuLibraryGetKernel, library, compiled.symbol.encode())
+def _load(compiled: nvrtc.Cubin, globals_id: str) -> driver.CUlibrary:
+    """Each `globals_id` gets a copy, and so variables of its own."""
+    return call(driver.cuLibraryLoadData, compiled.image, [], [], 0, [], [], 0)
 
 
-def _function(compiled: nvrtc.Compiled, parameters: list[signature.Parameter]) -> driver.CUfunction:
-    kernel = _load(compiled)
+def _library(compiled: nvrtc.Cubin, code: Kernel) -> driver.CUlibrary:
+    """Each kernel of a cell is compiled alone, so the cell's variables move to the one that runs next."""
+    if not compiled.variables:
+        return _load(compiled, "")
+    library = _load(compiled, code.globals_id)
+    for name in compiled.variables:
+        key = (code.globals_id, *code.included_files().values(), name)
+        holder, _holders[key] = _holders.get(key, library), library
+        if holder is not library:
+            _, source, size = driver.cuLibraryGetGlobal(holder, name.encode())
+            target = call(driver.cuLibraryGetGlobal, library, name.encode())
+            call(driver.cuMemcpyDtoD, target, source, size)
+    return library
+
+
+def _function(
+    library: driver.CUlibrary, symbol: str, parameters: list[signature.Parameter]
+) -> driver.CUfunction:
+    kernel = call(driver.cuLibraryGetKernel, library, symbol.encode())
     # A launch checks nothing: it would read as many arguments, and as wide, as the driver expects.
     expected: list[int] = []
     while (found := driver.cuKernelGetParamInfo(kernel, len(expected)))[0] == driver.CUresult.CUDA_SUCCESS:
@@ -114,11 +133,15 @@ def _explain(error: DriverError, launch: Launch, fold: bool) -> WorkbookError:
     try:
         call(driver.cuCtxSynchronize)
     except DriverError as fault:  # an error that stays has spoiled the context, and so the process
+        if fault.status == "CUDA_ERROR_LAUNCH_TIMEOUT":
+            return Crash("Timed out: the kernel ran for longer than a card that drives a display allows.")
         meaning = f": {FAULTS[fault.status]}" if fault.status in FAULTS else ""
         return Crash(f"The kernel died of {fault.status}{meaning}.")
     size = f"{sum(buffer.nbytes for buffer in launch.buffers) / 1e9:.3g} GB"
     if error.function == "cuMemAddressReserve":
         return InputError(f"The GPU refused {size} of address space ({error}). Try a smaller size.")
+    if error.status == "CUDA_ERROR_OUT_OF_MEMORY" and error.function == "cuLaunchKernel":
+        return InputError("The GPU has no room for the local arrays of so many threads. Make them smaller.")
     if error.status == "CUDA_ERROR_OUT_OF_MEMORY":
         need = "Each watched place costs about 2 MiB: watch fewer" if fold else f"Unfolded, this needs {size}"
         return InputError(f"The GPU ran out of memory. {need}. Other programs may be using it too.")

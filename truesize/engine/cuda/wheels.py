@@ -15,7 +15,10 @@ HEADERS = {
     12: ["cuda_runtime/include", "cuda_nvcc/include", "cuda_cccl/include"],
     13: ["cu13/include", "cu13/include/cccl"],
 }
-INSTALL = {12: 'pip install ".[cuda12]"', 13: "pip install ."}
+INSTALL = {
+    12: 'first change torch to a CUDA 12 or CPU build, then pip install ".[cuda12]"',
+    13: "pip install .",
+}
 
 
 def cuda_major() -> int:
@@ -47,6 +50,11 @@ def _required(name: str, what: str) -> Path:
 
 
 def _find(name: str) -> Path | None:
-    package = importlib.util.find_spec("nvidia")
-    folders = package.submodule_search_locations if package else None
-    return next((Path(folder, name) for folder in folders or [] if Path(folder, name).exists()), None)
+    return next(iter(in_package("nvidia", name)), None)
+
+
+def in_package(name: str, pattern: str) -> list[Path]:
+    """The matching files and folders of an installed package, which is not imported."""
+    spec = importlib.util.find_spec(name)
+    roots = spec.submodule_search_locations if spec else None
+    return [path for root in roots or [] for path in sorted(Path(root).glob(pattern))]

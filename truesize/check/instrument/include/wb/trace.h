@@ -43,6 +43,13 @@ static const Trace* traced;
 static const bool* chosen_threads;
 static int64_t steps_before_thread;
 
+__attribute__((noinline)) void stop(Event event, Place place) {
+    finding.event = event;
+    finding.place = resolve(place);
+    finding.thread = thread_rank();
+    abandon();
+}
+
 template <auto Kernel> struct TracedThread {
     void operator()() const {
         if (chosen_threads && !chosen_threads[thread_rank()]) return;

@@ -1,16 +1,19 @@
 // What an instrumented run reports. check/cuda/tracer.py mirrors these types.
 #pragma once
 
-#include <wb/threads.h>
+#include <wb/call.h>
 
 // Called from the rewritten code, and inlined there so that the common case costs almost nothing.
 #define WB_HOOK extern "C" __attribute__((always_inline, used)) inline
-#define WB_SLOW __attribute__((noinline)) inline
+// The rare cases. A kernel only calls them: build.py compiles their bodies once, for all kernels.
+#ifndef WB_SLOW
+#define WB_SLOW extern inline __attribute__((gnu_inline, noinline))
+#endif
 #define WB_LIKELY(condition) __builtin_expect(!!(condition), 1)
 
 // The reader's place that last called a header's function. That function's faults are blamed on it.
 extern "C" {
-__attribute__((used)) int64_t wb_caller;
+__attribute__((used)) inline int64_t wb_caller;
 }
 
 namespace wb::trace {
@@ -44,18 +47,13 @@ struct Finding {
     double margins[margin_count];  // by how much each test on the size passed or failed; 0 if it was not reached
 };
 
-static Finding finding;
-static const bool* silenced_lines;
-static int64_t steps, step_limit;
+inline Finding finding;
+inline const bool* silenced_lines;
+inline int64_t steps, step_limit;
 
 inline bool is_silenced(Place place) { return silenced_lines[resolve(place) >> 12]; }
 
-[[noreturn]] WB_SLOW void stop(Event event, Place place) {
-    finding.event = event;
-    finding.place = resolve(place);
-    finding.thread = thread_rank();
-    abandon();
-}
+[[noreturn]] void stop(Event event, Place place);  // in trace.h, which knows the running thread
 
 // Ends the run, unless a comment silences either line.
 WB_SLOW void report(Event event, Place place, const Origin& origin) {

@@ -1,6 +1,8 @@
 // Runs an instrumented launcher, and records what it launches. check/launchers/recording.py mirrors these types.
 #pragma once
 
+#define WB_SLOW __attribute__((noinline)) inline
+
 #include <wb/launcher.h>
 #include <wb/trace.h>
 

@@ -23,15 +23,15 @@ struct Slot {
 
 constexpr uint64_t slot_origin = uint64_t(1) << 55;  // the middle of a slot, so that negative offsets stay in it
 constexpr int slot_limit = 256;
-static Slot slots[slot_limit];
-static uint64_t epoch;  // counts runs; what earlier ones left in the tables below is void
+inline Slot slots[slot_limit];
+inline uint64_t epoch;  // counts runs; what earlier ones left in the tables below is void
 
 struct Line {
     uint64_t address, epoch;
     char bytes[64 + 16];  // an unaligned store may run over the end
 };
-static Line lines[1 << 14];
-static char scratch[4096];
+inline Line lines[1 << 14];
+inline char scratch[4096];
 
 WB_INLINE uint64_t spread(uint64_t key, int bits) { return key * 0x9e3779b97f4a7c15 >> (64 - bits); }
 WB_INLINE uint64_t offset_of(uint64_t address) { return address % (slot_origin * 2) - slot_origin; }
@@ -124,8 +124,8 @@ struct Entry {
     Tag tag;
     bool is_integer;
 };
-static Entry entries[1 << 14];
-static bool has_entries;
+inline Entry entries[1 << 14];
+inline bool has_entries;
 
 inline Entry& entry_for(const char* pointer) { return entries[spread(uint64_t(pointer), 14)]; }
 inline bool has_entry(const char* pointer) { return entry_for(pointer).pointer == pointer && entry_for(pointer).epoch == epoch; }

@@ -7,7 +7,7 @@
 #include <wb/trace_finding.h>
 
 // The n that is being tried, or 0. A product with it is no hash, however odd and large it is.
-WB_EXPORT int64_t wb_size = 0;
+WB_EXPORT inline int64_t wb_size = 0;
 
 namespace wb::trace {
 
@@ -47,8 +47,8 @@ struct Record {
 };
 
 constexpr uint64_t record_count = 1 << 16;  // older ones are forgotten
-static Record records[record_count];
-static uint64_t last_record;
+inline Record records[record_count];
+inline uint64_t last_record;
 
 inline Tag record(Wide truth, bool lost, Origin origin, bool hashlike = false) {
     if (hashlike && (lost || truth >> 56 != truth >> 127)) return scrambled;  // no buffer is that large
@@ -62,7 +62,7 @@ WB_INLINE Wide unsigned_reading(int64_t value, int64_t bits) { return uint64_t(v
 inline Wide magnitude(Wide value) { return value < 0 ? -value : value; }
 
 // Operations whose carry the code was seen to test. It knows that they wrap.
-static Place carry_places[61];
+inline Place carry_places[61];
 inline Place& carry_place(Place place) { return carry_places[place % 61]; }
 
 struct Value {

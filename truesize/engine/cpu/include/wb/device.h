@@ -14,6 +14,7 @@
 
 #include <device/atomics.h>
 #include <device/convert.h>
+#include <device/dpx.h>
 #include <device/host_api.h>
 #include <device/integers.h>
 #include <device/maths.h>
