@@ -16,7 +16,7 @@ from truesize.engine.cuda import jobs
 PACKAGES = ("overflow-workbook", "cuda-bindings", "torch")
 STEPS = {
     "The notebooks, against their saved verdicts": "-m pytest --nbval -q --tb=short notebooks",
-    "The solutions and the lessons' tests": "-m pytest -q --tb=short tests -k test_lesson_",
+    "The engine and the lessons": "-m pytest -q --tb=short tests/truesize/engine tests/workbook",
     "Benchmarks": "-m benchmarks gpu",
 }
 
@@ -30,6 +30,7 @@ def main(path: Path, steps: dict[str, str] = STEPS) -> int:
     device.gpu_worker.stop()  # its context would take memory from the benchmarks
     failed = []
     for title, arguments in steps.items():
+        path.write_text("\n\n".join([*sections, f"## {title}: did not finish"]) + "\n")
         print(f"{title}...", flush=True)
         is_good, output = run_step(arguments)
         sections.append(section(f"{title}: {'passed' if is_good else 'FAILED'}", output))
@@ -53,7 +54,7 @@ def describe(card: str) -> str:
 
 
 def cells_that_need_a_card() -> list[str]:
-    """nbval skips these until someone has saved their outputs, so the report shows what they say."""
+    """These ask the reader's own PyTorch, so nbval compares nothing, and the report shows what they say."""
     sections = []
     for path in NOTEBOOKS:
         book = Notebook(path.name[:2])

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from truesize.check.cuda.trace import trace as trace
     from truesize.check.report import Report as Report
     from truesize.check.triton.check import check_triton as check_triton
+    from truesize.check.triton.check import has_triton as has_triton
     from truesize.check.triton.interpreter import TritonTensor as TritonTensor
     from truesize.check.triton.interpreter import run_triton as run_triton
     from truesize.code import Code as Code
@@ -46,7 +47,7 @@ _NAMES_IN = {
     "check.cuda.trace": ["trace"],
     "check.cuda.plan": ["launch_at"],
     "check.cuda.plan_subject": ["check_kernel"],
-    "check.triton.check": ["check_triton"],
+    "check.triton.check": ["check_triton", "has_triton"],
     "check.triton.interpreter": ["TritonTensor", "run_triton"],
 }
 _HOMES = {name: module for module, names in _NAMES_IN.items() for name in names}

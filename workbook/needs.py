@@ -15,7 +15,7 @@ NEEDS = {
     "cuda": "an NVIDIA GPU",
     "cuda-headers": 'NVIDIA\'s library headers (in a clone: pip install ".[cuda-headers]")',
     "mac": "a Mac with Apple silicon",
-    "triton": "the triton package",
+    "triton": "Triton 3.6 or 3.7",
     "tvm": "the apache-tvm package",
 }
 HEADER_WHEELS = ("clang-tidy", "nvidia-cublas", "nvidia-cusolver", "nvidia-cusparse")
@@ -40,7 +40,9 @@ def missing_for(tags: Iterable[str]) -> str | None:
 def _is_present(need: str) -> bool:
     if need == "mac":
         return sys.platform == "darwin" and platform.machine() == "arm64"
-    if need in ("triton", "tvm"):
+    if need == "triton":
+        return importlib.util.find_spec(need) is not None and truesize.has_triton()
+    if need == "tvm":
         return importlib.util.find_spec(need) is not None
     if need == "cuda-headers":
         return all(any(importlib.metadata.distributions(name=name)) for name in HEADER_WHEELS)

@@ -20,10 +20,12 @@ def pytest_runtest_setup(item: Any) -> None:
     # The plain text is the verdict. The HTML beside it also says where the code ran, which may differ.
     if "text/html" not in item.parent.skip_compare:
         item.parent.skip_compare += ("text/html",)
-    if reason := missing_for(cell.metadata.get("tags", [])):
+    tags = cell.metadata.get("tags", [])
+    if reason := missing_for(tags):
         pytest.skip(reason)
-    if any(output.get("data", {}).get("text/plain", "").startswith(SKIPPED) for output in cell.outputs):
-        pytest.skip("This cell was skipped when it was saved, so there is nothing to compare it with.")
+    saved = [output.get("data", {}).get("text/plain", "") for output in cell.outputs]
+    if "not-compared" in tags or any(text.startswith(SKIPPED) for text in saved):
+        item.options["check"] = False  # it runs all the same
 
 
 def _is_ours(notebook: Any) -> bool:

@@ -20,13 +20,13 @@ MEMORY_BYTES = 2**32
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Ending:
     output: str
     crash: Crash | None = None
     raised: bool = False
 
 
-def run_isolated(source: str, namespace: dict[str, Any], hidden: tuple[str, ...] = ()) -> Outcome:
+def run_isolated(source: str, namespace: dict[str, Any], hidden: tuple[str, ...] = ()) -> Ending:
     """The child gets copies of the compiled cells, modules and plain data that `source` names.
 
     To the child, the packages in `hidden` seem not to be installed.
@@ -47,9 +47,9 @@ def run_isolated(source: str, namespace: dict[str, Any], hidden: tuple[str, ...]
         raised = worker.call(
             _execute, source, modules, values, hidden, cpu_seconds=CPU_SECONDS, memory_bytes=MEMORY_BYTES
         )
-        return Outcome(worker.output, raised=raised)
+        return Ending(worker.output, raised=raised)
     except Crash as crash:
-        return Outcome(crash.output, crash)
+        return Ending(crash.output, crash)
     finally:
         worker.stop()
 

@@ -3,9 +3,10 @@
 import hashlib
 import inspect
 import random
+import secrets
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,6 +67,14 @@ def exercise(
 
 
 @dataclass(frozen=True)
+class Attempt:
+    case_name: str
+    runs: list[Run]
+    fault: str | None
+    error: BaseException | None = None
+
+
+@dataclass(frozen=True)
 class Trial:
     judge: Judge
     name: str
@@ -75,16 +84,33 @@ class Trial:
     def is_random(self) -> bool:
         return _has_chance(self.case)
 
-    def fault(self, answer: Any, rng: np.random.Generator) -> tuple[str, str | None]:
-        """The name of the case as it was drawn, and what the answer got wrong in it."""
+    def attempt(self, answer: Any, seed: int, device: str | None) -> Attempt:
+        runs: list[Run] = []
+
+        def run_and_note(launch: Launch) -> Run:
+            runs.append(truesize.run(launch, device))
+            return runs[-1]
+
+        rng = np.random.default_rng(seed)
         drawn = _draw(self.case, rng)
         case = drawn if isinstance(drawn, tuple) else (drawn,)
         pairs = zip(self.judge.names, case, strict=False)
         name = self.name or ", ".join(f"{name} = {_brief(value)}" for name, value in pairs)
-        try:
-            return name, judges.call(self.judge.fault, answer, *case, rng=rng)
-        except (Exception, SystemExit) as error:
-            return name, explain(error)
+        # A doubtful run says so in its label, and a wrong answer's doubts are no news.
+        with (
+            truesize.running_with(run_and_note),
+            warnings.catch_warnings(action="ignore", category=ResultWarning),
+        ):
+            try:
+                return Attempt(name, runs, judges.call(self.judge.fault, answer, *case, rng=rng))
+            except (Exception, SystemExit) as error:
+                return Attempt(name, runs, explain(error), error)
+
+    def attempts(self, answer: Any, seed: int) -> Iterator[Attempt]:
+        """The CPU comes first even with a GPU, where work that is done twice at once can pass by luck."""
+        yield (on_cpu := self.attempt(answer, seed, "cpu"))
+        if on_cpu.runs and truesize.current_device().kind != "cpu":
+            yield self.attempt(answer, seed, None)
 
 
 @dataclass(repr=False)
@@ -103,30 +129,24 @@ class Exercise:
     def __call__(self, answer: Any) -> Verdict:
         if answer is None or answer is ...:
             return Verdict("Not yet. Put your answer in the cell above, and run it.")
-        runs: list[Run] = []
-
-        def run_and_note(launch: Launch) -> Run:
-            runs.append(truesize.run(launch))
-            return runs[-1]
-
         # The first round is seeded, so that a verdict can be saved and compared. The second cannot be learnt.
-        again = [trial for trial in self.trials if trial.is_random]
-        rounds = [(trial, np.random.default_rng(seed)) for seed, trial in enumerate(self.trials)]
-        rounds += [(trial, np.random.default_rng()) for trial in again]
-        for trial, rng in rounds:
-            # A doubtful run says so in its label, and a wrong answer's doubts are no news.
-            with (
-                truesize.running_with(run_and_note),
-                warnings.catch_warnings(action="ignore", category=ResultWarning),
-            ):
-                name, fault = trial.fault(answer, rng)
-            if fault:
-                at, where = f" at {name}" if name else "", origin(*runs) or "CPU"
-                if self._is_starter(answer):
-                    return Verdict(f"Not yet. As it stands{',' if at else ''}{at}: {fault}", where)
-                return Verdict(f"Wrong{at}: {fault}", where, False)
+        rounds = [(trial, seed) for seed, trial in enumerate(self.trials)]
+        rounds += [(trial, secrets.randbits(64)) for trial in self.trials if trial.is_random]
+        runs: list[Run] = []
+        for trial, seed in rounds:
+            for attempt in trial.attempts(answer, seed):
+                runs += attempt.runs
+                if attempt.fault:
+                    return self._failed(answer, attempt)
         tried = f" in all {len(rounds)} cases that were tried" if len(rounds) > 1 else ""
         return Verdict(f"Right{tried}.", origin(*runs) or "CPU", True)
+
+    def _failed(self, answer: Any, attempt: Attempt) -> Verdict:
+        at, where = f" at {attempt.case_name}" if attempt.case_name else "", origin(*attempt.runs) or "CPU"
+        if self._is_starter(answer):
+            text = f"Not yet. As it stands{',' if at else ''}{at}: {attempt.fault}"
+            return Verdict(text, where, error=attempt.error)
+        return Verdict(f"Wrong{at}: {attempt.fault}", where, False, error=attempt.error)
 
     def _is_starter(self, answer: Any) -> bool:
         if "TODO" not in source_of(answer):

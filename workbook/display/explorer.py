@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import sys
 import textwrap
 import threading
 from collections.abc import Callable
@@ -199,6 +200,8 @@ class Explorer:
     def _in_background(self, job: Callable[[threading.Event], None]) -> None:
         self._cancel.set()
         self._cancel = threading.Event()
+        if "google.colab" in sys.modules:  # it drops what other threads send to a widget
+            return job(self._cancel)
         self.background = threading.Thread(target=job, args=[self._cancel], daemon=True)
         self.background.start()
 

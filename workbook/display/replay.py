@@ -17,7 +17,7 @@ _saved: list[list[dict[str, Any]]] = []
 def skip_cells_without(need: str, notebook: str, install: str) -> Text:
     """If the need is missing, make the notebook's cells that are tagged with it replay from now on."""
     if not needs.missing(need):
-        return show(f"{needs.NEEDS[need].capitalize()} is installed.")
+        return show(f"{needs.NEEDS[need]} is installed.")
     folder = PACKAGE / "notebooks" if (PACKAGE / "notebooks").exists() else PACKAGE.parent / "notebooks"
     cells = json.loads((folder / notebook).read_text(encoding="utf-8"))["cells"]
     cells = [cell for cell in cells if f"needs-{need}" in cell["metadata"].get("tags", [])]

@@ -49,8 +49,11 @@ class Text:
         return f'<span style="background-color: {tint}">{escape(line)}</span>' if tint else escape(line)
 
 
+@dataclass(frozen=True, repr=False)
 class Verdict(Text):
     """It is true only when it is right, so that `assert` can use it."""
+
+    error: BaseException | None = None  # what was raised while it was reached, by the answer or by its judge
 
     def __bool__(self) -> bool:
         return self.right is True

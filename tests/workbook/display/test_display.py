@@ -1,5 +1,6 @@
 import gc
 import itertools
+import sys
 import threading
 
 import psutil
@@ -71,6 +72,13 @@ def test_the_whole_grid_runs_on_request(triu):
     triu.background.join()
     assert (triu.picture.where, triu.picture.right) == ("CPU, whole grid", True)
     assert triu.stop.layout.display == "none"
+
+
+def test_colab_gets_the_whole_grid_from_the_callbacks_own_thread(triu, monkeypatch):
+    monkeypatch.setitem(sys.modules, "google.colab", None)
+    triu.controls[0].box.value = "3000"
+    triu.whole_grid.click()
+    assert triu.background is None and triu.picture.where == "CPU, whole grid"
 
 
 @pytest.mark.parametrize("how", ["stop", "move on"])

@@ -11,7 +11,7 @@ import pytest
 
 import workbook as wb
 from tests.support.cells import ROOT
-from truesize.engine.cpu import compiler
+from truesize.engine.cpu import clang, compiler, zig
 
 GUIDE = ROOT / "docs/field-guide.md"
 THREAD = "int64_t t = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;"
@@ -77,7 +77,7 @@ def warned_about(folder, before, after=()):
 
 
 def test_conversion_warnings(tmp_path):
-    command = [compiler.ZIG / "zig", "clang", "-fsyntax-only", "-Wall", "-Wextra", "-Wconversion"]
+    command = [zig.FOLDER / "zig", "clang", "-fsyntax-only", "-Wall", "-Wextra", "-Wconversion"]
     assert warned_about(tmp_path, command) == claimed("`-Wconversion`").keys()
 
 
@@ -95,7 +95,7 @@ def test_a_sanitizer(tmp_path, checks):
     cases = "".join(f"if (shape == {i}) {{ {body} }}\n" for i, (body, _) in enumerate(SHAPES.values()))
     flags = ["-xc++", "-c", f"-fsanitize={checks}", "-fsanitize-trap=all"]
     library = tmp_path / "shapes.so"
-    library.write_bytes(compiler.link(compiler.clang(f"{BUILT_INS}{RUNNER}{cases}}}", flags)))
+    library.write_bytes(clang.link(compiler.clang(f"{BUILT_INS}{RUNNER}{cases}}}", flags)))
 
     @functools.cache
     def traps(shape, n):

@@ -6,6 +6,7 @@ import nbformat
 import pytest
 
 from tests.support.cells import ROOT, Notebook, substitute
+from tests.support.verdicts import assert_wrong
 from tests.workbook.classroom.test_mark import mark, marks
 from workbook.display.exercise import fingerprint
 from workbook.lessons import homework
@@ -50,9 +51,7 @@ def test_another_right_answer(row):
 
 @pytest.mark.parametrize("row", rows("wrong"))
 def test_a_wrong_answer(row):
-    verdict = verdict_on(row)
-    assert verdict.right is False and not verdict
-    assert row.get("told", "") in verdict.verdict and ": error:" not in verdict.verdict
+    assert_wrong(verdict_on(row), row)
 
 
 def test_figures_differ_by_student_and_not_by_typing():

@@ -99,7 +99,7 @@ def test_every_kernel_cell_compiles_with_nvrtc(number):
         kernel = Kernel(text, label)
         nvrtc.check_syntax(kernel, "sm_75")
         for name in instances(kernel):
-            assert nvrtc.compile_kernel(kernel, name, "sm_75").cubin.startswith(b"\x7fELF")
+            assert nvrtc.compile_kernel(kernel, name, "sm_75").image.startswith(b"\x7fELF")
 
 
 def test_our_cpp_compiles_for_apple_silicon():

@@ -2,7 +2,9 @@
 
 import pytest
 
+import workbook as wb
 from tests.support.cells import NUMBERS, Notebook, students, substitute
+from tests.support.verdicts import assert_wrong
 from workbook import needs
 from workbook.display.exercise import fingerprint, source_of
 
@@ -53,10 +55,13 @@ def test_the_starter_is_not_yet_right_and_the_solution_is(number, exercise):
 
 @pytest.mark.parametrize(("number", "row"), rows("wrong"))
 def test_a_wrong_answer(number, row):
-    verdict = verdict_on(number, row)
-    assert verdict.right is False and not verdict, verdict
-    assert row.get("told", "") in verdict.verdict
-    assert ": error:" not in verdict.verdict or "told" in row, "this answer does not even compile"
+    assert_wrong(verdict_on(number, row), row)
+
+
+def test_a_crash_of_the_judge_does_not_pass_for_a_wrong_answer():
+    verdict = wb.exercise(cases=[1], judge=lambda answer, n: {}[n])(5)
+    with pytest.raises(AssertionError, match="KeyError: 1 was not expected"):
+        assert_wrong(verdict, {"told": "n = 1"})
 
 
 @pytest.mark.parametrize(("number", "row"), rows("right"))

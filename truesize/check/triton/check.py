@@ -1,6 +1,7 @@
 """The two ways in: a file, and a function. Either runs in a worker, so the caller's torch is left alone."""
 
 import dataclasses
+import importlib.metadata
 import importlib.util
 import os
 import sys
@@ -16,7 +17,7 @@ from truesize.engine.worker.parent import Worker
 from truesize.errors import InputError
 from truesize.sizes import parse_size
 
-__all__ = ["DEFAULT_MAX_GIB", "check_file", "check_triton", "in_warm_worker"]
+__all__ = ["DEFAULT_MAX_GIB", "check_file", "check_triton", "has_triton", "in_warm_worker"]
 
 CPU_SECONDS = 60.0  # to import the user's code, or for one size
 MEMORY_BYTES = 2**32
@@ -81,6 +82,12 @@ def in_warm_worker(job: Callable[..., Any], code: Any, *args: Any) -> Any:
     finally:
         _imported.clear()
         _imported.update(_worker.call(jobs.imported_files))
+
+
+def has_triton() -> bool:
+    """Whether a release of Triton that can be checked and interpreted is installed."""
+    releases = importlib.metadata.distributions(name="triton")
+    return next((release.version for release in releases), "").startswith(jobs.SUPPORTED)
 
 
 def require_triton() -> None:

@@ -7,8 +7,9 @@ import contextlib
 import ctypes
 import itertools
 import math
+import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from unittest import mock
 
@@ -17,7 +18,7 @@ import numpy as np
 from truesize.check.triton.check import in_warm_worker
 from truesize.engine.cpu.memory import pages
 from truesize.engine.device import current_device, gpu_worker
-from truesize.errors import InputError, WorkbookError
+from truesize.errors import Crash, InputError, WorkbookError
 from truesize.launch import cdiv
 
 ALIGNMENT = 512  # bytes, as in torch's allocator
@@ -56,28 +57,43 @@ def run_triton(
 
     Otherwise, or with device="cpu", only `programs` run. They count along the first axis; -1 is the last.
     """
-    if device != "cpu" and spare and current_device().kind == "cuda":
-        from truesize.check.triton import parcel
+    if device == "cpu" or not spare or current_device().kind == "cpu":
+        return in_warm_worker(_interpret, launch, arrays, list(programs), spare)
+    from truesize.check.triton import parcel
 
-        if ran := gpu_worker.call(_on_gpu, parcel.pack(launch), arrays, cpu_seconds=60, memory_bytes=None):
-            return ran
-    return in_warm_worker(_interpret, launch, arrays, list(programs), spare)
+    on_gpu = gpu_worker.call(_on_gpu, parcel.pack(launch), arrays, cpu_seconds=60, memory_bytes=None)
+    if isinstance(on_gpu, TritonRun):
+        return on_gpu
+    ran = run_triton(launch, arrays, programs, "cpu")
+    return replace(ran, where=f"{ran.where}, since {on_gpu}")
 
 
-def _on_gpu(packed: Any, arrays: list[TritonTensor]) -> TritonRun | None:
+def _on_gpu(packed: Any, arrays: list[TritonTensor]) -> TritonRun | str:
+    """The run, or else why the card cannot be used."""
     import torch
+    import triton
 
     from truesize.check.triton import parcel
 
     *starts, size = _lay_out(arrays, spare=True)
-    if not torch.cuda.is_available() or torch.cuda.mem_get_info()[0] < size + 2**29:
-        return None
+    if not torch.cuda.is_available():
+        return "this build of torch cannot use the card"
+    if torch.cuda.mem_get_info()[0] < size + 2**29:
+        return f"the card lacks the {size / 1e9:.3g} GB"
+    try:
+        triton.runtime.driver.active.get_current_target()  # which compiles Triton's own launcher, in C
+    except (RuntimeError, OSError, subprocess.CalledProcessError):
+        return "on a card Triton needs gcc and Python.h"
     try:
         memory = torch.zeros(size, dtype=torch.uint8, device="cuda")
         outputs = _launch(parcel.unpack(packed), arrays, memory, starts)
-        return TritonRun(f"{torch.cuda.get_device_name()}, the whole grid", outputs, starts)
+        return TritonRun(f"GPU, {torch.cuda.get_device_name()}", outputs, starts)
     finally:
         memory = None
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError as fault:  # it has spoiled this process, which a Crash replaces
+            raise Crash(f"The kernel died of a {str(fault).splitlines()[0]}.", "CUDA error") from None
         torch.cuda.empty_cache()
 
 

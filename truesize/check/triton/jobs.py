@@ -17,7 +17,7 @@ from truesize.check.report import Report
 from truesize.check.triton.options import Options
 from truesize.errors import InputError, WorkbookError
 
-SUPPORTED = "3.7"
+SUPPORTED = ("3.6.", "3.7.")
 INSTALL = "pip install triton==3.7.1 cloudpickle"
 EXAMPLE = """--call 'lambda n: softmax(torch.empty(n, 4096, device="cuda"))'"""
 LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
@@ -33,10 +33,10 @@ def start() -> None:
     gc.disable()  # collecting while torch loads is a tenth of the time that it takes
     try:
         version = importlib.import_module("triton").__version__
-        if not version.startswith(f"{SUPPORTED}."):
+        if not version.startswith(SUPPORTED):
             raise InputError(
-                f"Triton {version} is not supported: the checker leans on the insides of {SUPPORTED}. "
-                f"To install that: {INSTALL}"
+                f"Triton {version} is not supported: the checker leans on the insides of 3.6 and 3.7. "
+                f"To install one: {INSTALL}"
             )
         importlib.import_module("truesize.check.triton.card").install()
     except ModuleNotFoundError as error:
