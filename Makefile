@@ -5,13 +5,16 @@ export JUPYTER_PREFER_ENV_PATH := 1
 # A saved slider becomes its picture, so that a reopened notebook shows it.
 KEEP_PICTURES := --FileContentsManager.pre_save_hook=workbook.display.saving.keep_pictures
 
-.PHONY: lab test test-colab gpu test-browser headers lint notebooks handout bench browser
+.PHONY: lab test test-slow test-colab gpu test-browser headers lint notebooks handout bench browser
 
 lab: .venv/installed
 	$(BIN)/python -m jupyterlab notebooks/00_start_here.ipynb $(KEEP_PICTURES) $(OPTIONS)
 
 test: .venv/installed
-	$(BIN)/python -m pytest --nbval -n auto --maxprocesses 4 --dist loadfile tests notebooks $(OPTIONS)
+	$(BIN)/python -m pytest --nbval -n auto --maxprocesses 4 --dist loadfile -m "not slow" tests notebooks $(OPTIONS)
+
+test-slow: .venv/installed
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m slow tests $(OPTIONS)
 
 test-browser: browser
 	$(BIN)/python -m pytest tests/browser/test_*.py $(OPTIONS)

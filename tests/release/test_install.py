@@ -13,6 +13,8 @@ import pytest
 from tests.support.cells import NOTEBOOKS, ROOT
 from workbook.classroom import notebooks
 
+PACKAGED = ["workbook", "truesize", "notebooks"]
+
 
 def call(*command, cwd=None, **environment):
     done = subprocess.run(command, cwd=cwd, env={**os.environ, **environment}, capture_output=True, text=True)
@@ -20,24 +22,33 @@ def call(*command, cwd=None, **environment):
     return done.stdout
 
 
+def committed_copy(folder):
+    """A repository of the working tree, so that what is not yet committed is tested too."""
+    call("git", "init", "-q", folder)
+    git = ("git", f"--git-dir={folder / '.git'}", "-c", "user.name=test", "-c", "user.email=test@localhost")
+    call(*git, f"--work-tree={ROOT}", "add", "pyproject.toml", "README.md", *PACKAGED, cwd=ROOT)
+    call(*git, "commit", "-q", "--no-gpg-sign", "-m", "The working tree")
+    return folder
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_package_runs_lesson_01_outside_the_checkout(tmp_path, source):
-    if source == "git" and not (ROOT / ".git").exists():
-        pytest.skip("this is not a git checkout")
     # The new environment borrows our dependencies, but not the package itself.
     venv.create(tmp_path / "env")
     python = tmp_path / "env/bin/python"
     [site] = (tmp_path / "env").glob("lib/*/site-packages")
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     alone = ("--no-deps", "--no-build-isolation", "--no-index")
-    requirement = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
+    if source == "git":
+        requirement = f"git+{committed_copy(tmp_path / 'clone').as_uri()}"
+    else:
         call(python, "-m", "pip", "wheel", *alone, "-w", tmp_path, ROOT)
         [requirement] = tmp_path.glob("*.whl")
     call(python, "-m", "pip", "install", *alone, "--ignore-installed", requirement)
 
-    assert str(site) in call(python, "-c", "import workbook; print(workbook.__file__)", cwd=tmp_path)
+    places = "import truesize, workbook; print(truesize.__file__, workbook.__file__)"
+    assert call(python, "-c", places, cwd=tmp_path).count(str(site)) == 2
     call(tmp_path / "env/bin/workbook", "lab", "my class", "--copy-only", cwd=tmp_path)
     folder = tmp_path / "my class"
     assert sorted(path.name for path in folder.iterdir()) == [path.name for path in notebooks.ours()]

@@ -1,6 +1,8 @@
 """Run named cells of a notebook, so that tests and benchmarks keep no copy of a lesson's code."""
 
 import ast
+import functools
+import json
 import linecache
 import re
 import tomllib
@@ -8,6 +10,7 @@ from pathlib import Path
 
 import nbformat
 
+from workbook.classroom import cells
 from workbook.display.magics import MAGICS
 
 ROOT = Path(__file__).parents[2]
@@ -76,17 +79,25 @@ class Notebook:
         exec(compile(ast.Module(statements, []), name, "exec"), self.namespace)
         return eval(compile(ast.Expression(last), name, "eval"), self.namespace)
 
+    def needed_by(self, *names):
+        """The other cells that define what these cells use, and those that they use, and so on."""
+        code = _code_cells(json.dumps([{**cell, "outputs": []} for cell in self.document.cells]))
+
+        def definer(name, user):
+            return cells.definer(name, user, [cell for cell in code if cell.position < user.position])
+
+        needed = [cell.id for cell in cells.leaned_on([cell for cell in code if cell.id in names], definer)]
+        return list(dict.fromkeys(["imports", *needed]))
+
+    def reached_by(self, *names):
+        """These cells, those that lean on them, and all that those need, in the notebook's order."""
+        code = [cell.id for cell in self.document.cells if cell.cell_type == "code"]
+        users = [name for name in code if set(names) & {name, *self.needed_by(name)}]
+        reached = {*users, *self.needed_by(*users)}
+        return [name for name in code if name in reached]
+
     def prepare(self, name):
-        """Run the earlier cells that define what this cell uses, and those that they use, and so on."""
-        earlier = [
-            cell for cell in self.document.cells[: list(self.cells).index(name)] if cell.cell_type == "code"
-        ]
-        wanted, needed = _names(self.source(name), ast.Load), []
-        for cell in reversed(earlier):
-            if cell.id == "imports" or wanted & _names(cell.source, ast.Store):
-                wanted = wanted - _names(cell.source, ast.Store) | _names(cell.source, ast.Load)
-                needed.insert(0, cell.id)
-        for each in needed:
+        for each in self.needed_by(name):
             self.run(each)
 
     def answer(self, number, *changes):
@@ -102,18 +113,6 @@ class Notebook:
         )
 
 
-def _names(text, use):
-    """The notebook's variables that a cell reads (ast.Load) or binds (ast.Store)."""
-    if magic := re.match(r"%%(\w+) *(\w*)", text):
-        return {magic[2]} if use is ast.Store and magic[1] != "isolated" else set()
-    names = set()
-    for statement in ast.parse(text).body:
-        if use is ast.Store and isinstance(statement, ast.FunctionDef | ast.ClassDef):
-            names.add(statement.name)
-            continue
-        for node in ast.walk(statement):
-            if isinstance(node, ast.Name) and isinstance(node.ctx, use):
-                names.add(node.id)
-            elif isinstance(node, ast.alias) and use is ast.Store:
-                names.add(node.asname or node.name.split(".")[0])
-    return names
+@functools.cache
+def _code_cells(as_json):
+    return cells.code_cells({"cells": json.loads(as_json)})

@@ -1,6 +1,6 @@
 """The stand-in's launches, in the worker. Like a driver, they see only a cubin, bytes and mappings.
 
-The one exception saves time: of a grid with over 2**25 threads, only the launch's `blocks` are executed.
+The one exception saves time: of a large launch that names `blocks`, only those are executed.
 """
 
 import ctypes
@@ -34,7 +34,8 @@ def attach(driver_binary):
 
     def execute_chosen(launch, *args):
         global chosen_blocks
-        chosen_blocks = launch.chosen_blocks() if launch.thread_count > 2**25 else None
+        is_small = launch.thread_count <= 2**25 and launch.nbytes <= 2**24
+        chosen_blocks = None if is_small else launch.chosen_blocks()
         try:
             return execute(launch, *args)
         finally:

@@ -19,7 +19,7 @@ from workbook import needs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's packages exist only on Linux")
 
-CAPABILITIES = [75, 120]
+CAPABILITIES = [75, pytest.param(120, marks=pytest.mark.slow)]
 WITH_KERNELS = [path.name[:2] for path in NOTEBOOKS if "%%kernel" in path.read_text()]
 
 
@@ -38,10 +38,11 @@ def shown(book, name, *changes):
     return text.getvalue() + ("" if last is None else pretty(last))
 
 
-def differences(book, card, **changes):
+def differences(book, card, names, **changes):
     """The cells that launched a kernel and differ from their saved text. `changes` go by a cell's id."""
     differing = {}
-    for name, cell in book.cells.items():
+    for name in names:
+        cell = book.cells[name]
         skipped = cell.source.startswith("%%isolated") or needs.missing_for(cell.metadata.get("tags", []))
         if cell.cell_type == "code" and not skipped:
             before = card.launches
@@ -60,8 +61,8 @@ def nvrtc_compiles_everything(monkeypatch):
 @pytest.mark.parametrize("number", WITH_KERNELS)
 def test_the_saved_verdicts_and_the_solutions(card, number, nvrtc_compiles_everything):
     book, before = Notebook(number), card.launches
-    differing = differences(book, card)
-    assert differing == {name: book.saved_text(name) for name in differing}
+    differing = differences(book, card, book.cells)
+    assert differing == {}
     for name in book.cells:
         if name.startswith("solution-"):
             verdict = book.answer(name.removeprefix("solution-"))
@@ -132,8 +133,10 @@ def test_a_parameter_of_another_width_stops_the_launch():
 
 
 def test_removing_the_cast_changes_a_verdict():
+    book = Notebook("01")
+    names = [*book.needed_by("fixed-rows"), "fixed-rows"]
     with standin.as_the_card() as worker:
-        differing = differences(Notebook("01"), worker, fixed=[("(int64_t)blockIdx.x", "blockIdx.x")])
+        differing = differences(book, worker, names, fixed=[("(int64_t)blockIdx.x", "blockIdx.x")])
     assert any("42950" in text for text in differing.values())
 
 

@@ -102,6 +102,7 @@ def test_every_kernel_cell_compiles_with_nvrtc(number):
             assert nvrtc.compile_kernel(kernel, name, "sm_75").image.startswith(b"\x7fELF")
 
 
+@pytest.mark.slow
 def test_our_cpp_compiles_for_apple_silicon():
     from truesize.check.instrument.build import instrument
 
@@ -121,10 +122,10 @@ def test_our_cpp_compiles_for_apple_silicon():
     assert {library[:8] for library in libraries} == {bytes.fromhex("cffaedfe0c000001")}  # Mach-O, arm64
 
 
-@pytest.mark.slow
 def test_removing_the_cast_fails_nbval(tmp_path):
     book = Notebook("01")
     book.cells["fixed"].source = substitute(book.source("fixed"), "(int64_t)blockIdx.x", "blockIdx.x")
+    book.document.cells = [book.cells[name] for name in [*book.needed_by("fixed-rows"), "fixed-rows"]]
     nbformat.write(book.document, tmp_path / "undone.ipynb")
     command = [
         sys.executable,

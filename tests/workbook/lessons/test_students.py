@@ -77,10 +77,12 @@ def test_run_all_survives_an_edit(number, row):
         book.cells[name].source = substitute(book.source(name), old, new)
     for name, text in row.get("replace", {}).items():
         book.cells[name].source = text.strip()
+    edited = [name for name, _, _ in row.get("change", [])] + list(row.get("replace", {}))
     shown = {}
-    for name, cell in book.cells.items():
+    for name in book.reached_by(*edited, *row["shows"]):  # nbval runs the rest
+        cell = book.cells[name]
         is_aside = name.startswith(("exercise-", "check-")) or cell.source.startswith("%%isolated")
-        if cell.cell_type == "code" and (name in row["shows"] or not is_aside):
+        if name in row["shows"] or not is_aside:
             if reason := needs.missing_for(cell.metadata.get("tags", [])):
                 pytest.skip(reason)
             shown[name] = repr(book.run(name))
