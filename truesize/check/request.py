@@ -19,7 +19,7 @@ from truesize.errors import InputError
 from truesize.sizes import parse_size
 
 if TYPE_CHECKING:  # a lone kernel should not wait for these imports
-    from truesize.check.launchers.host import Launchers
+    from truesize.check.launchers.build_launchers import Launchers
 
 FILE_BYTES_LIMIT = 2**20
 COMPILING = {"include", "define", "undefine", "std", "compile_commands"}
@@ -89,12 +89,14 @@ class Request:
         return plan_subject.check(plan, parse_size(self.max_n), self.flags(self.path), worker)
 
     def launchers(self, calls: list[Code]) -> "Launchers":
-        from truesize.check.launchers import host
+        from truesize.check.launchers.build_launchers import build_launchers
 
         file, linked = read_kernel(self.path), [Path(os.path.abspath(self.base / name)) for name in self.link]
         for path in linked:
             read_kernel(path)  # to refuse it as the main file would be
-        return host.build(file, calls, self.flags(self.path), [(path, self.flags(path)) for path in linked])
+        return build_launchers(
+            file, calls, self.flags(self.path), [(path, self.flags(path)) for path in linked]
+        )
 
     def run_call(self, build: Callable[[], "Launchers"], call: int) -> Report:
         from truesize.check.launchers import call_subject

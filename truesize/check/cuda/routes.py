@@ -26,7 +26,7 @@ def instrument_file(kernel: Kernel, name: str | None, flags: Flags) -> Instrumen
         light = with_hooks(kernel, emit_ir(kernel, entry, flags))
     if light and not light.unsupported:
         return light
-    from truesize.check.launchers.device import instrument_named  # slow to import, and seldom needed
+    from truesize.check.launchers.build_kernel import instrument_named  # slow to import, and seldom needed
     from truesize.check.launchers.headers import NotInstalled
 
     try:

@@ -24,7 +24,7 @@ from truesize.check.instrument.hooks import (
     UNSIGNED,
     slot_address,
 )
-from truesize.check.instrument.sources import Sources
+from truesize.check.instrument.lines import Sources
 from truesize.engine import signature
 from truesize.engine.cpu import memory, runner
 from truesize.engine.signature import Parameter

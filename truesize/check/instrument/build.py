@@ -16,8 +16,8 @@ from truesize.check.instrument.emitter import Module, size_of
 from truesize.check.instrument.flags import NO_FLAGS, Flags
 from truesize.check.instrument.header_cache import Compiled
 from truesize.check.instrument.hooks import FIRST_ARRAY_SLOT, slot_address
+from truesize.check.instrument.lines import Sources
 from truesize.check.instrument.rewrite import rewrite_function
-from truesize.check.instrument.sources import Sources
 from truesize.check.instrument.symbols import Symbols
 from truesize.code import Kernel
 from truesize.engine import cache

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from truesize.check.instrument import ir
 from truesize.check.instrument.dataflow import Flow
 from truesize.check.instrument.hooks import PLAIN, QUIET
-from truesize.check.instrument.sources import Sources
+from truesize.check.instrument.lines import Sources
 
 BITS = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}
 FLOAT_DIGITS = {"float": 24, "double": 53}

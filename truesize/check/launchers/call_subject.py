@@ -13,8 +13,8 @@ from truesize.check.cuda.examine import Examiner
 from truesize.check.cuda.plan_subject import CPU_SECONDS, caveats_of, notes_of, sizes_beside
 from truesize.check.cuda.tracer import BUFFER_BYTES_LIMIT, NativeTrace, Tracer, broken_limit, thread_stacks
 from truesize.check.finding import Finding
-from truesize.check.launchers.device import instrument_launched
-from truesize.check.launchers.host import Launchers
+from truesize.check.launchers.build_kernel import instrument_launched
+from truesize.check.launchers.build_launchers import Launchers
 from truesize.check.launchers.recording import SMALL_CAP, Launched, Recorder
 from truesize.check.launchers.retarget import renamed
 from truesize.check.report import Report

@@ -17,7 +17,7 @@ import psutil
 from truesize.check.cuda.tracer import NativeFinding, NativeSlot, interpret
 from truesize.check.finding import Finding
 from truesize.check.instrument.hooks import EVENTS
-from truesize.check.launchers.host import Launchers
+from truesize.check.launchers.build_launchers import Launchers
 from truesize.engine.worker import child
 from truesize.errors import CompileError, InputError
 

@@ -8,7 +8,7 @@ from truesize.check.instrument import ir, symbols
 from truesize.check.instrument.build import DYNAMIC_SHARED, Array, Instrumented
 from truesize.check.instrument.flags import Flags
 from truesize.check.instrument.header_cache import Compiled
-from truesize.check.instrument.sources import Sources
+from truesize.check.instrument.lines import Sources
 from truesize.check.instrument.symbols import Symbols
 from truesize.check.launchers import cuda_mode
 from truesize.check.launchers.headers import Headers

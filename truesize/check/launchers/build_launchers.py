@@ -11,11 +11,11 @@ from truesize.check.instrument import ir
 from truesize.check.instrument.emitter import is_quiet
 from truesize.check.instrument.flags import Flags
 from truesize.check.instrument.header_cache import Compiled
+from truesize.check.instrument.lines import Sources
 from truesize.check.instrument.rewrite_host import rewrite_host_function
-from truesize.check.instrument.sources import Sources
 from truesize.check.instrument.symbols import Symbols
 from truesize.check.launchers import cuda_mode
-from truesize.check.launchers.device import argument_sizes, parsed
+from truesize.check.launchers.build_kernel import argument_sizes, parsed
 from truesize.check.launchers.headers import Headers
 from truesize.code import Code, Kernel
 from truesize.engine.cpu import clang, zig
@@ -52,7 +52,7 @@ class Launchers:
     calls: list[Code]
 
 
-def build(
+def build_launchers(
     file: Kernel, calls: Sequence[Code], flags: Flags, linked: Sequence[tuple[Path, Flags]]
 ) -> Launchers:
     """Call i becomes the function `wb_call_i`."""
