@@ -3,8 +3,9 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from truesize.check.bisection import Test, first, gallop
 from truesize.check.finding import Finding
 from truesize.check.report import Report
 from truesize.check.subject import Limit, Outcome, Subject
@@ -132,8 +133,8 @@ class Search:
         return None
 
     def _find_the_limit(self, within: int, beyond: int) -> None:
-        first = self._narrow(lambda n: bool(self.subject.limit(n)), within, beyond, 1, may_guess=False)
-        self.top, self.limit = first - 1, self.subject.limit(first)
+        beyond = first(lambda n: bool(self.subject.limit(n)), within, beyond)
+        self.top, self.limit = beyond - 1, self.subject.limit(beyond)
 
     def _fault_below_refusal(self) -> int | None:
         """A guard that is a little too generous lets through only a few sizes that break."""
@@ -189,22 +190,10 @@ class Search:
                 return self._narrow(self._breaks, 0, bad - period, period)
         return None
 
-    def _narrow(
-        self, test: Callable[[int], bool], good: int, bad: int, stride: int, may_guess: bool = True
-    ) -> int:
-        """Bisect the sizes above `good` that are whole strides below `bad`."""
-        guess = self._guess(good, bad) if may_guess and stride == 1 else None
-        reach, misses = 1, 0
-        while bad - good > stride:
-            n = bad - cdiv(bad - good, stride) // 2 * stride
-            if guess is not None and reach < bad - good:
-                n = min(max(guess, good + 1), bad - 1)
-            good, bad = (good, n) if test(n) else (n, bad)
-            if guess is not None:  # feel outwards from the guess until the answer is hemmed in
-                reach, misses = 16 ** max(misses - 1, 0), misses + 1
-                guess = n - reach if n == bad else n + reach
-                guess = guess if good < guess < bad else None
-        return bad
+    def _narrow(self, test: Test, good: int, bad: int, stride: int) -> int:
+        if stride == 1 and (guess := self._guess(good, bad)) is not None:
+            good, bad = gallop(test, good, bad, guess)
+        return first(test, good, bad, stride)
 
     def _guess(self, good: int, bad: int) -> int | None:
         """Where a long loop first gets as far as it had got when it broke. It saves many slow runs."""
