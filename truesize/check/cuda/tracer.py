@@ -13,17 +13,9 @@ import numpy as np
 from truesize import dtypes
 from truesize.check.cuda.advice import advised, cause_of
 from truesize.check.finding import USES, Finding, describe_origin
+from truesize.check.instrument import hooks
 from truesize.check.instrument.build import Instrumented
-from truesize.check.instrument.hooks import (
-    EVENTS,
-    FIRST_ARRAY_SLOT,
-    HIGH,
-    MARGIN_COUNT,
-    OPS,
-    SIGNED,
-    UNSIGNED,
-    slot_address,
-)
+from truesize.check.instrument.hooks import EVENTS, FILLS, FIRST_ARRAY_SLOT, OPS, column_of, line_of
 from truesize.check.instrument.lines import Sources
 from truesize.engine import signature
 from truesize.engine.cpu import memory, runner
@@ -41,7 +33,7 @@ from truesize.launch import (
     Pointer,
 )
 
-BUFFER_BYTES_LIMIT = 2**54  # half of a slot
+BUFFER_BYTES_LIMIT = hooks.SLOT_ORIGIN // 2
 STEP_CAP = 2**30  # loop turns and memory accesses, for one run of one block
 UNFINISHED = {
     "step_cap": "A block hit the step cap here: the loop is endless, or too long to follow.",
@@ -51,30 +43,34 @@ UNFINISHED = {
 }
 
 
+# Structs of wb/trace*.h, which a test compares field by field.
+# fmt: off
 class NativeFinding(ctypes.Structure):
     _fields_ = (
-        *(("a_low", c_uint64), ("a_high", c_int64), ("b_low", c_uint64), ("b_high", c_int64)),
-        *((name, c_int64) for name in ("op", "bits", "got", "origin_place", "role", "padding")),
-        *((name, c_int64) for name in ("event", "place", "thread")),
-        *((name, c_int64) for name in ("slot", "offset", "size", "steps", "has_waited", "thread_steps")),
-        ("grid_turns", c_int64),
-        ("margins", c_double * MARGIN_COUNT),
+        ("a_low", c_uint64), ("a_high", c_int64), ("b_low", c_uint64), ("b_high", c_int64),
+        ("op", c_int64), ("bits", c_int64), ("got", c_int64), ("origin_place", c_int64), ("role", c_int64),
+        ("padding", c_int64), ("event", c_int64), ("place", c_int64), ("thread", c_int64),
+        ("slot", c_int64), ("offset", c_int64), ("size", c_int64),
+        ("steps", c_int64), ("has_waited", c_int64), ("thread_steps", c_int64), ("grid_turns", c_int64),
+        ("margins", c_double * hooks.MARGIN_COUNT),
     )
 
 
 class NativeSlot(ctypes.Structure):
     _fields_ = (
-        *((name, c_uint64) for name in ("bytes", "pattern", "itemsize", "fill", "sign", "backing")),
-        *((name, c_uint64) for name in ("element", "known", "known_bytes", "start", "step", "is_made_up")),
+        ("bytes", c_uint64), ("pattern", c_uint64), ("itemsize", c_int64), ("fill", c_int64),
+        ("sign", c_int64), ("backing", c_uint64), ("element", c_uint64), ("known", c_uint64),
+        ("known_bytes", c_uint64), ("start", c_uint64), ("step", c_uint64), ("is_made_up", c_int64),
     )
 
 
 class NativeTrace(ctypes.Structure):
     _fields_ = (
-        *(("launch", runner.NativeLaunch), ("buffers", POINTER(NativeSlot)), ("tags", POINTER(c_uint64))),
-        *(("silenced_lines", POINTER(c_bool)), ("argument_count", c_int64), ("shared_bytes", c_int64)),
-        *(("buffer_count", c_int64), ("carried", c_void_p), ("carried_count", c_int64)),
+        ("launch", runner.NativeLaunch), ("buffers", POINTER(NativeSlot)), ("tags", POINTER(c_uint64)),
+        ("silenced_lines", POINTER(c_bool)), ("argument_count", c_int64), ("dynamic_shared_bytes", c_int64),
+        ("buffer_count", c_int64), ("carried", c_void_p), ("carried_count", c_int64),
     )
+# fmt: on
 
 
 @dataclass(frozen=True)
@@ -131,7 +127,7 @@ class Tracer:
         args = [_wrapped(arg, kind) if _is_integer(kind, arg) else arg for kind, arg in pairs]
         slots = {arg: index for index, arg in enumerate(args, 1) if isinstance(arg, Buffer)}
         [bits] = signature.pack(
-            replace(launch, args=args), self._parameters, lambda b: slot_address(slots[b])
+            replace(launch, args=args), self._parameters, lambda b: hooks.slot_address(slots[b])
         )
         is_high = [
             kind.dtype[0] == "u" and value >> 8 * kind.size - 1
@@ -141,7 +137,7 @@ class Tracer:
         self._native = NativeTrace(
             runner.NativeLaunch.of(launch, bits, self._stacks),
             (NativeSlot * len(args))(*(_slot(kind, arg, self._tables) for kind, arg in pairs)),
-            (c_uint64 * len(args))(*(int(HIGH) if high else 0 for high in is_high)),
+            (c_uint64 * len(args))(*(int(hooks.HIGH) if high else 0 for high in is_high)),
             self._silenced,
             len(args),
             launch.shared_bytes or SHARED_BYTES_LIMIT,
@@ -167,7 +163,7 @@ class Tracer:
         where = f"block {coordinates(block, self.launch.grid)}, thread {thread}"
         if EVENTS[raw.event] == "inline_ptx":
             what = f"The CPU back end does not support {self.built.unsupported[raw.slot]}."
-            return Finding("unfinished", what, where=where, **self.built.sources.at(raw.place >> 12))
+            return Finding("unfinished", what, where=where, **self.built.sources.at(line_of(raw.place)))
         return replace(interpret(raw, self.built.sources, self._describe_slot), where=where)
 
     def _describe_slot(self, raw: NativeFinding) -> str | None:
@@ -198,7 +194,7 @@ def interpret(
         kind, what = "unfinished", UNFINISHED[event]
     elif event == "assertion":
         kind, what = "assertion", "An assertion fails, or the kernel traps."
-    elif event == "out_of_bounds" and raw.slot == 0 and abs(raw.offset) < 2**54:
+    elif event == "out_of_bounds" and raw.slot == 0 and abs(raw.offset) < BUFFER_BYTES_LIMIT:
         kind, what = "out-of-bounds", f"Index {raw.offset} is outside a local array of {raw.size} elements."
     elif event == "out_of_bounds":
         kind = "out-of-bounds"
@@ -209,9 +205,10 @@ def interpret(
         kind, what = describe_origin(OPS[raw.op], raw.bits, a, b, raw.got, is_the_overflow)
         cause = cause_of(kind, OPS[raw.op], raw.bits, a, b, raw.role)
         if not is_the_overflow:
-            what += f" That value {USES[event]} on {sources.mention(place >> 12, raw.origin_place >> 12)}."
+            used_on = sources.mention(line_of(place), line_of(raw.origin_place))
+            what += f" That value {USES[event]} on {used_on}."
         place = raw.origin_place
-    return advised(kind, what, cause, **sources.at(place >> 12, place % 4096 >> 1))
+    return advised(kind, what, cause, **sources.at(line_of(place), column_of(place)))
 
 
 def describe_access(raw: NativeFinding, buffer: NativeSlot, name: str) -> str:
@@ -275,13 +272,13 @@ def _slot(parameter: Parameter, arg: Any, tables: dict[Buffer, np.ndarray | None
     if arg.nbytes > BUFFER_BYTES_LIMIT:
         raise InputError(f"A buffer may span {BUFFER_BYTES_LIMIT >> 50} PiB, not {arg.nbytes:,} bytes.")
     seen_as = parameter.dtype if parameter.dtype in dtypes.INTEGERS else arg.dtype
-    sign = {"u": UNSIGNED, "i": SIGNED}.get(seen_as[0], 0)
+    sign = {"u": hooks.UNSIGNED, "i": hooks.SIGNED}.get(seen_as[0], 0)
     if arg in tables:
         table = tables[arg]
         return NativeSlot(arg.nbytes, 0, arg.itemsize, 0, sign, 0 if table is None else table.ctypes.data)
     if isinstance(arg.fill, str) and arg.fill == "arange":
-        fill = 3 if arg.dtype == "bfloat16" else 2 if arg.dtype in dtypes.FLOATS else 1  # wb::Fill
-        return NativeSlot(arg.nbytes, 0, arg.itemsize, fill, sign, step=1)
+        kind = "bfloat" if arg.dtype == "bfloat16" else "float" if arg.dtype in dtypes.FLOATS else "integer"
+        return NativeSlot(arg.nbytes, 0, arg.itemsize, FILLS.index(f"arange_{kind}"), sign, step=1)
     element = dtypes.encode(arg.fill, arg.dtype)
     return NativeSlot(
         arg.nbytes, int.from_bytes(element.tobytes() * (8 // arg.itemsize), "little"), arg.itemsize, 0, sign

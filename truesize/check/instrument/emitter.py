@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from truesize.check.instrument import ir
 from truesize.check.instrument.dataflow import Flow
-from truesize.check.instrument.hooks import PLAIN, QUIET
+from truesize.check.instrument.hooks import PLAIN, QUIET, place_of
 from truesize.check.instrument.lines import Sources
 
 BITS = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}
@@ -90,10 +90,7 @@ class Emitter:
     def locate(self, node: str) -> None:
         debug, sources = self.module.debug, self.module.sources
         number = sources.number(debug.file(node), debug.number(node, "line"))
-        self.place = 0
-        if number:
-            column = min(debug.number(node, "column"), 2047)
-            self.place = number << 12 | column << 1
+        self.place = place_of(number, debug.number(node, "column")) if number else 0
 
     def value(self, expression: str) -> str:
         name = f"%wb{len(self.out)}"

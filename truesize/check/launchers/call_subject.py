@@ -13,6 +13,7 @@ from truesize.check.cuda.examine import Examiner
 from truesize.check.cuda.plan_subject import CPU_SECONDS, caveats_of, notes_of, sizes_beside
 from truesize.check.cuda.tracer import BUFFER_BYTES_LIMIT, NativeTrace, Tracer, broken_limit, thread_stacks
 from truesize.check.finding import Finding
+from truesize.check.instrument.hooks import line_of, slot_address
 from truesize.check.launchers.build_kernel import instrument_launched
 from truesize.check.launchers.build_launchers import Launchers
 from truesize.check.launchers.recording import SMALL_CAP, Launched, Recorder
@@ -83,7 +84,7 @@ class LaunchedTracer(Tracer):
 
     def _buffer_name(self, slot: int) -> str:
         pairs = zip(self.built.parameters, self._launched.args, strict=False)
-        names = (variable.name for variable, bits in pairs if bits == (slot << 56) + (1 << 55))
+        names = (variable.name for variable, bits in pairs if bits == slot_address(slot))
         return next(names, "") or f"buffer{slot}"
 
 
@@ -118,7 +119,7 @@ class CallSubject(Subject):
 
     def _examine_launch(self, n: int, launched: Launched, thorough: bool) -> Outcome:
         launch = Launch(Kernel(""), launched.grid[:], launched.block[:], [])
-        place = self.launchers.sources.at(launched.place >> 12)
+        place = self.launchers.sources.at(line_of(launched.place))
         if refused := broken_limit(launch, **place) or _too_much_shared(launched, place):
             return Outcome([refused])
         examiner = self._examiner(launched.kernel)

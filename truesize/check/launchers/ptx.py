@@ -13,64 +13,49 @@ PAIRS = {"f16x2": "f16", "bf16x2": "bf16"}
 REGISTERS = TYPES | dict.fromkeys(HALVES, "uint16_t") | dict.fromkeys(PAIRS, "uint32_t")
 
 # By opcode, with the modifier that changes its meaning. The operands are a, b and c.
+# fmt: off
 FOR_ANY_TYPE = {
-    **{"mov": "a", "add": "a + b", "sub": "a - b", "mul": "a * b", "div": "a / b", "neg": "-a"},
-    **{"min": "min(a, b)", "max": "max(a, b)", "abs": "a < 0 ? -a : a", "mad": "a * b + c"},
+    "mov": "a", "add": "a + b", "sub": "a - b", "mul": "a * b", "div": "a / b", "neg": "-a",
+    "min": "min(a, b)", "max": "max(a, b)", "abs": "a < 0 ? -a : a", "mad": "a * b + c",
 }
 FOR_INTEGERS = {
-    **{"and": "a & b", "or": "a | b", "xor": "a ^ b", "not": "inverted(a)", "cnot": "!a", "rem": "a % b"},
-    **{"shl": "shift_left(a, b)", "shr": "shift_right(a, b)", "mul.hi": "high_half(a, b)"},
-    **{"mad.hi": "high_half(a, b) + c", "popc": "__popcll(a)", "clz": "leading_zeros(a)"},
-    **{"brev": "__brevll(a) >> (64 - 8 * sizeof a)", "bfind": "8 * sizeof a - 1 - leading_zeros(a)"},
-    **{"bfe": "bit_field(a, b, c)", "bfi": "with_bit_field(a, b, c, d)", "prmt": "permuted(a, b, c)"},
-    **{"lop3": "truth_table(a, b, c, d)", "bmsk.clamp": "with_bit_field(~0u, 0u, a, b)"},
-    **{"shf.l.wrap": "__funnelshift_l(a, b, c)", "shf.l.clamp": "__funnelshift_lc(a, b, c)"},
-    **{"shf.r.wrap": "__funnelshift_r(a, b, c)", "shf.r.clamp": "__funnelshift_rc(a, b, c)"},
+    "and": "a & b", "or": "a | b", "xor": "a ^ b", "not": "inverted(a)", "cnot": "!a", "rem": "a % b",
+    "shl": "shift_left(a, b)", "shr": "shift_right(a, b)", "mul.hi": "high_half(a, b)",
+    "mad.hi": "high_half(a, b) + c", "popc": "__popcll(a)", "clz": "leading_zeros(a)",
+    "brev": "__brevll(a) >> (64 - 8 * sizeof a)", "bfind": "8 * sizeof a - 1 - leading_zeros(a)",
+    "bfe": "bit_field(a, b, c)", "bfi": "with_bit_field(a, b, c, d)", "prmt": "permuted(a, b, c)",
+    "lop3": "truth_table(a, b, c, d)", "bmsk.clamp": "with_bit_field(~0u, 0u, a, b)",
+    "shf.l.wrap": "__funnelshift_l(a, b, c)", "shf.l.clamp": "__funnelshift_lc(a, b, c)",
+    "shf.r.wrap": "__funnelshift_r(a, b, c)", "shf.r.clamp": "__funnelshift_rc(a, b, c)",
 }
 FOR_FLOATS = {
-    **{"fma": "fma(a, b, c)", "rcp": "1 / a", "sqrt": "sqrt(a)", "rsqrt": "1 / sqrt(a)", "ex2": "exp2(a)"},
-    **{"lg2": "log2(a)", "sin": "sin(a)", "cos": "cos(a)", "tanh": "tanh(a)", "copysign": "copysign(b, a)"},
-    **{"min.NaN": "a < b || a != a ? a : b", "max.NaN": "a > b || a != a ? a : b"},
+    "fma": "fma(a, b, c)", "rcp": "1 / a", "sqrt": "sqrt(a)", "rsqrt": "1 / sqrt(a)", "ex2": "exp2(a)",
+    "lg2": "log2(a)", "sin": "sin(a)", "cos": "cos(a)", "tanh": "tanh(a)", "copysign": "copysign(b, a)",
+    "min.NaN": "a < b || a != a ? a : b", "max.NaN": "a > b || a != a ? a : b",
 }
 COMPARISONS = {
-    **{
-        "eq": "a == b",
-        "ne": "(a < b || a > b)",
-        "lt": "a < b",
-        "le": "a <= b",
-        "gt": "a > b",
-        "ge": "a >= b",
-    },
-    **{"lo": "a < b", "ls": "a <= b", "hi": "a > b", "hs": "a >= b", "nan": "(a != a || b != b)"},
-    **{"equ": "!(a < b || a > b)", "neu": "a != b", "ltu": "!(a >= b)", "leu": "!(a > b)"},
-    **{"gtu": "!(a <= b)", "geu": "!(a < b)", "num": "(a == a && b == b)"},
+    "eq": "a == b", "ne": "(a < b || a > b)", "lt": "a < b", "le": "a <= b", "gt": "a > b", "ge": "a >= b",
+    "lo": "a < b", "ls": "a <= b", "hi": "a > b", "hs": "a >= b", "nan": "(a != a || b != b)",
+    "equ": "!(a < b || a > b)", "neu": "a != b", "ltu": "!(a >= b)", "leu": "!(a > b)",
+    "gtu": "!(a <= b)", "geu": "!(a < b)", "num": "(a == a && b == b)",
 }
 ATOMICS = {
-    **{
-        "exch": "b",
-        "cas": "a == b ? c : a",
-        "inc": "a >= b ? 0 : a + 1",
-        "dec": "a == 0 || a > b ? b : a - 1",
-    },
+    "exch": "b", "cas": "a == b ? c : a", "inc": "a >= b ? 0 : a + 1", "dec": "a == 0 || a > b ? b : a - 1",
     **{name: (FOR_ANY_TYPE | FOR_INTEGERS)[name] for name in ("add", "min", "max", "and", "or", "xor")},
 }
 CLAMPS = {"sat": "__saturatef({})", "relu": "max({}, 0)"}
 ROUNDINGS = {"rn": "rn", "rz": "rz", "rm": "rd", "rp": "ru"}
 TO_WHOLE = {"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 SPECIAL_REGISTERS = {
-    **{"tid": "threadIdx", "ntid": "blockDim", "ctaid": "blockIdx", "nctaid": "gridDim", "warpsize": "32u"},
-    **{
-        "laneid": "lane()",
-        "warpid": "thread_rank() / 32",
-        "smid": "0u",
-        **{"envreg0": "0u", "envreg1": "0u", "envreg2": "256u"},  # where a grid's own barrier would be
-        "reserved_smem_offset_1": "reserved_offset",
-        "clock": "ticks()",
-        "clock64": "ticks()",
-    },
-    **{"lanemask_eq": "1u << lane()", "lanemask_lt": "~(~0u << lane())", "lanemask_le": "~(~1u << lane())"},
-    **{"lanemask_ge": "~0u << lane()", "lanemask_gt": "~1u << lane()", "globaltimer": "ticks()"},
+    "tid": "threadIdx", "ntid": "blockDim", "ctaid": "blockIdx", "nctaid": "gridDim", "warpsize": "32u",
+    "laneid": "lane()", "warpid": "thread_rank() / 32", "smid": "0u",
+    "envreg0": "0u", "envreg1": "0u", "envreg2": "256u",  # where a grid's own barrier would be
+    "reserved_smem_offset_1": "reserved_offset",
+    "clock": "ticks()", "clock64": "ticks()", "globaltimer": "ticks()",
+    "lanemask_eq": "1u << lane()", "lanemask_lt": "~(~0u << lane())", "lanemask_le": "~(~1u << lane())",
+    "lanemask_ge": "~0u << lane()", "lanemask_gt": "~1u << lane()",
 }
+# fmt: on
 # Orderings, scopes, hints for the cache and the last bit's rounding: none can move an index.
 HARMLESS = re.compile(
     r"r[nzmp]|ftz|noftz|approx|full|lo|uni|sync|aligned|volatile|weak|relaxed|acquire|release|acq_rel|cta|gpu|sys"

@@ -16,7 +16,7 @@ import psutil
 
 from truesize.check.cuda.tracer import NativeFinding, NativeSlot, interpret
 from truesize.check.finding import Finding
-from truesize.check.instrument.hooks import EVENTS
+from truesize.check.instrument.hooks import ENDINGS, EVENTS, PARAMETER_LIMIT, VARIABLE_LIMIT, line_of
 from truesize.check.launchers.build_launchers import Launchers
 from truesize.engine.worker import child
 from truesize.errors import CompileError, InputError
@@ -27,7 +27,6 @@ MEMORY_BYTES = 2**30
 CPU_SECONDS = 10
 STEP_CAP = 2**22  # loop turns, for one run
 SMALL_CAP = 2**14  # above a size that hit the cap
-ENDINGS = ("died", "returned", "found", "refused", "gave_up", "lacked_symbol", "too_large", "too_small")
 OUT_OF_MEMORY = re.compile(r"bad_alloc|can't allocate memory")
 UNFINISHED = {
     "step_cap": "The launcher loops too long to follow here. Set --max-n below this size.",
@@ -36,28 +35,24 @@ UNFINISHED = {
 }
 
 
+# Structs of wb/trace_host.h, which a test compares field by field.
+# fmt: off
 class Launched(ctypes.Structure):
     _fields_ = (
-        *(("kernel", c_int64), ("number", c_int64), ("grid", c_uint * 3), ("block", c_uint * 3)),
-        *(
-            (name, c_int64)
-            for name in ("shared_bytes", "shared_limit", "slot_count", "carried_count", "place")
-        ),
-        *(
-            ("args", c_uint64 * 128),
-            ("variables", c_int64 * 64),
-            ("slots", NativeSlot * 256),
-            ("carried", c_void_p),
-        ),
+        ("kernel", c_int64), ("number", c_int64), ("grid", c_uint * 3), ("block", c_uint * 3),
+        ("shared_bytes", c_int64), ("shared_limit", c_int64), ("slot_count", c_int64),
+        ("carried_count", c_int64), ("place", c_int64), ("args", c_uint64 * PARAMETER_LIMIT),
+        ("variables", c_int64 * VARIABLE_LIMIT), ("slots", NativeSlot * 256), ("carried", c_void_p),
     )
 
 
 class NativeRecording(ctypes.Structure):
     _fields_ = (
-        *((name, c_int64) for name in ("ending", "launch_count", "empty_launches", "memory_bytes")),
-        *(("message", c_char * 1024), ("left_out", c_char * 1024), ("launches", Launched * 512)),
-        ("finding", NativeFinding),
+        ("ending", c_int64), ("launch_count", c_int64), ("empty_launches", c_int64),
+        ("memory_bytes", c_int64), ("message", c_char * 1024), ("left_out", c_char * 1024),
+        ("launches", Launched * 512), ("finding", NativeFinding),
     )
+# fmt: on
 
 
 @dataclass
@@ -146,7 +141,7 @@ class Recorder:
         last_words = " ".join(printed.splitlines()[-2:])[-300:]
         stopped = None
         if ending == "lacked_symbol":
-            raise InputError(self._about_symbol(self.launchers.outside[raw.slot], raw.place >> 12))
+            raise InputError(self._about_symbol(self.launchers.outside[raw.slot], line_of(raw.place)))
         if ending == "found" and EVENTS[raw.event] not in UNFINISHED:
             recording.finding = interpret(raw, self.launchers.sources, _describe_copy)
         elif ending == "found":
@@ -172,7 +167,9 @@ class Recorder:
         elif ending == "returned" and not recording.launches and not recording.native.empty_launches:
             recording.refusal = last_words or "it returns without launching a kernel"
         if stopped:
-            recording.finding = Finding("unfinished", stopped, **self.launchers.sources.at(raw.place >> 12))
+            recording.finding = Finding(
+                "unfinished", stopped, **self.launchers.sources.at(line_of(raw.place))
+            )
 
     def _about_symbol(self, symbol: str, line: int) -> str:
         demangle = self._cpp["__cxa_demangle"]

@@ -5,10 +5,8 @@ import re
 from truesize.check.instrument import ir
 from truesize.check.launchers import ptx
 
-C_TYPES = {
-    **{"void": "void", "i1": "bool", "ptr": "char*", "float": "float", "double": "double"},
-    **{f"i{bits}": f"int{bits}_t" for bits in (8, 16, 32, 64)},
-}
+C_TYPES = {"void": "void", "i1": "bool", "ptr": "char*", "float": "float", "double": "double"}
+C_TYPES |= {f"i{bits}": f"int{bits}_t" for bits in (8, 16, 32, 64)}
 # By the name in the IR. The arguments are a, b, c and d, and \1 is the pattern's first group.
 INTRINSICS = {
     r"llvm\.nvvm\.barrier\.cta\.sync\..*": "__syncthreads()",

@@ -20,8 +20,9 @@ namespace wb::trace {
 
 using Wide = __int128;
 
-// A place is line << 12 | column << 1.
+// A place is line << line_shift | column << 1.
 using Place = int64_t;
+constexpr int line_shift = 12;
 inline Place resolve(Place place) { return place ? place : wb_caller; }
 
 enum Op : int64_t { add, sub, mul, shl, div, rem, shr, bit_and, bit_or, bit_xor, narrow, change_sign, to_float, from_float };
@@ -51,7 +52,7 @@ inline Finding finding;
 inline const bool* silenced_lines;
 inline int64_t steps, step_limit;
 
-inline bool is_silenced(Place place) { return silenced_lines[resolve(place) >> 12]; }
+inline bool is_silenced(Place place) { return silenced_lines[resolve(place) >> line_shift]; }
 
 [[noreturn]] void stop(Event event, Place place);  // in trace.h, which knows the running thread
 
