@@ -11,8 +11,6 @@ from typing import Any
 from truesize.code import Code
 from truesize.engine.unit import file_name
 
-SILENCER = re.compile(r"(//|/\*).*\bworkbook:\s*ignore\b", re.I)
-
 
 class Sources:
     def __init__(self, texts: Iterable[Code], headers: Iterable[str] = ()) -> None:
@@ -46,7 +44,7 @@ class Sources:
         return span[line] if 0 < line < len(span) else 0
 
     def silenced(self) -> list[bool]:
-        return [bool(SILENCER.search(line)) for line in self.lines]
+        return [is_silenced(line, comment_start=r"//|/\*") for line in self.lines]
 
     def at(self, number: int, column: int = 0) -> dict[str, Any]:
         """The fields of a Finding that say where it is."""
@@ -67,6 +65,10 @@ class Sources:
 
     def _index(self, number: int) -> int:
         return max(bisect_left(self._starts, number) - 1, 0)
+
+
+def is_silenced(line: str, comment_start: str) -> bool:
+    return re.search(rf"({comment_start}).*\bworkbook:\s*ignore\b", line, re.I) is not None
 
 
 def shown(path: str) -> str:

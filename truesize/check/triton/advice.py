@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from truesize.check.finding import Finding
+from truesize.check.instrument.lines import is_silenced, shown
 from truesize.check.triton.ttir import Place
 
 LESSON = "12_triton_rows"
@@ -35,7 +36,7 @@ def finding(kind: str, what: str, place: Place | None, kernel: str | None = None
         line=place.line if place else None,
         column=_operator_before(source, place.column) if place else 0,
         source=source,
-        file=shown_path(place.file) if place else None,
+        file=file_of(place) if place else None,
         kernel=kernel,
         where=where,
         repair=repair,
@@ -55,12 +56,10 @@ def _operator_before(source: str, column: int) -> int:
 
 
 def is_ignored(place: Place | None) -> bool:
-    return "workbook: ignore" in source_at(place).partition("#")[2]
+    return is_silenced(source_at(place), comment_start="#")
 
 
-def shown_path(file: str) -> str | None:
-    """Relative to the current folder, if it is inside it. A notebook's cell has no path."""
-    if not os.path.exists(file) or Path(file).parent.name.startswith("ipykernel_"):
-        return None
-    path = Path(os.path.abspath(file))
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+def file_of(place: Place) -> str | None:
+    """None for a notebook's cell."""
+    is_a_cell = not os.path.exists(place.file) or Path(place.file).parent.name.startswith("ipykernel_")
+    return None if is_a_cell else shown(os.path.abspath(place.file))

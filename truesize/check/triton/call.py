@@ -11,8 +11,8 @@ from torch.utils._pytree import tree_leaves
 
 from truesize.check.triton import advice, card, dispatch, launches, modes
 from truesize.check.triton.dispatch import Guesses
-from truesize.check.triton.launches import Recording
 from truesize.check.triton.places import is_the_users
+from truesize.check.triton.recording import Recording
 from truesize.check.triton.ttir import Place, Unsupported
 
 
@@ -45,7 +45,7 @@ class Failure:
         lines = [self.text]
         for place in dict.fromkeys([self.outermost, self.place]):
             if place and (source := advice.source_at(place).strip()):
-                file = advice.shown_path(place.file)
+                file = advice.file_of(place)
                 lines.append(f"  {f'{file}, ' if file else ''}line {place.line}: {source[:200]}")
         return "\n".join(lines)
 

@@ -128,7 +128,7 @@ class Evaluator:
         kind, what = describe_origin(cause.operation, cause.bits, operands[0], operands[-1], got, is_signed)
         on_line = f" on line {used_at.line}" if used_at else ""
         if used_at and cause.place and used_at.file != cause.place.file:
-            on_line += f" of {advice.shown_path(used_at.file) or 'another cell'}"
+            on_line += f" of {advice.file_of(used_at) or 'another cell'}"
         self._report("arithmetic", kind, f"{what}\nIt reaches {role}{on_line}.", cause.place, lane[0])
 
     @contextlib.contextmanager

@@ -22,7 +22,7 @@ Grid = tuple[int, ...]
 
 
 @dataclass
-class Run:
+class GridRun:
     """One launch of one kernel."""
 
     module: Module
@@ -46,7 +46,7 @@ class Run:
                 self._find_where_the_work_ends(axis, activity[-1])
 
     def whole_grid(self) -> bool:
-        """Run every program, if that is affordable."""
+        """GridRun every program, if that is affordable."""
         if math.prod(self.grid) * self.module.lanes > WHOLE_GRID_LANES:
             return False
         self._evaluate(every_program(self.grid))

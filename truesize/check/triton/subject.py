@@ -10,8 +10,8 @@ from truesize.check.search import search
 from truesize.check.subject import Limit, Outcome, Subject
 from truesize.check.triton import advice
 from truesize.check.triton.call import Attempt, attempt
-from truesize.check.triton.launches import Recording
 from truesize.check.triton.options import Options
+from truesize.check.triton.recording import Recording
 from truesize.engine.worker import child
 from truesize.errors import InputError
 
@@ -106,7 +106,7 @@ class CallSubject(Subject):
         guesses = [look.guesses for look in self.looks.values()]
         places = sorted({place for each in guesses for place in each.numbers_at + each.flags_at if place})
         if places:
-            named = [f"line {line} of {advice.shown_path(file) or 'a cell'}" for file, line, _ in places]
+            named = [f"line {place.line} of {advice.file_of(place) or 'a cell'}" for place in places]
             more = f" and {len(named) - 3} more" if len(named) > 3 else ""
             lines.append(
                 f"Python read data that is not known, and got 1 or False: {', '.join(named[:3])}{more}."
