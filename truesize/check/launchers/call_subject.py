@@ -125,9 +125,9 @@ class CallSubject(Subject):
         examiner = self._examiner(launched.kernel)
         if not examiner:
             return Outcome()
-        tracer, device = examiner.tracer, self.launchers.kernels[launched.kernel].device
+        tracer, device = examiner.tracer, self.launchers.registry.kernels[launched.kernel].device
         assert isinstance(tracer, LaunchedTracer)
-        variables = enumerate(self.launchers.variables)
+        variables = enumerate(self.launchers.registry.variables)
         tracer.load(launched, {renamed(found.symbol): i for i, found in variables if found.device is device})
         outcome = examiner.examine(n, launch, thorough)
         named = [replace(found, kernel=tracer.built.name, names_its_place=True) for found in outcome.findings]
@@ -137,7 +137,7 @@ class CallSubject(Subject):
 
     def _examiner(self, index: int) -> Examiner | None:
         if index not in self.examiners:
-            kernel = self.launchers.kernels[index]
+            kernel = self.launchers.registry.kernels[index]
             built = instrument_launched(kernel.device, kernel.symbol, self.launchers.sources)
             self.examiners[index] = Examiner(LaunchedTracer(built, self.stacks)) if built else None
         return self.examiners[index]
@@ -174,7 +174,10 @@ class CallSubject(Subject):
         )
 
     def suspects(self, low: int, high: int) -> list[int]:
-        groups = [self.launchers.thresholds, *(examiner.tracer.built.thresholds for examiner in self._built)]
+        groups = [
+            self.launchers.registry.thresholds,
+            *(examiner.tracer.built.thresholds for examiner in self._built),
+        ]
         return [n for constants in groups for n in sizes_beside(constants, low, high)]
 
     def budget_spent(self) -> float:

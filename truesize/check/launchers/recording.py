@@ -56,7 +56,7 @@ class NativeRecording(ctypes.Structure):
 
 
 @dataclass
-class Recording:
+class HostRecording:
     """Its launches point into memory that the next run uses again."""
 
     native: NativeRecording
@@ -76,7 +76,7 @@ class Recorder:
     def __init__(self, launchers: Launchers, call: int) -> None:
         self.launchers = launchers
         try:
-            self._cpp = ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)
+            ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)
             if launchers.torch_library:
                 ctypes.CDLL(launchers.torch_library, ctypes.RTLD_GLOBAL)
         except OSError as error:
@@ -93,14 +93,14 @@ class Recorder:
         self._silenced = (c_bool * len(silenced))(*silenced)
         self._shared, self._stack = mmap.mmap(-1, SHARED_BYTES), mmap.mmap(-1, STACK_BYTES, mmap.MAP_PRIVATE)
         self._capped_from = 2**64
-        self._latest: tuple[int, Recording] | None = None
+        self._latest: tuple[int, HostRecording] | None = None
 
-    def record(self, n: int) -> Recording:
+    def record(self, n: int) -> HostRecording:
         if not self._latest or self._latest[0] != n:
             self._latest = n, self._run(n)
         return self._latest[1]
 
-    def _run(self, n: int) -> Recording:
+    def _run(self, n: int) -> HostRecording:
         self._size.value = n
         self._shared.madvise(mmap.MADV_REMOVE)  # back to zeros
         memory_limit = psutil.Process().memory_info().vms + MEMORY_BYTES
@@ -112,7 +112,7 @@ class Recorder:
             output.seek(max(0, output.tell() - 2000))
             printed = output.read().decode(errors="replace").strip()
         child.report_progress(0)
-        recording = Recording(NativeRecording.from_buffer(self._shared))
+        recording = HostRecording(NativeRecording.from_buffer(self._shared))
         self._explain(recording, n, status, printed)
         return recording
 
@@ -133,7 +133,7 @@ class Recorder:
         finally:
             os._exit(0)
 
-    def _explain(self, recording: Recording, n: int, status: int, printed: str) -> None:
+    def _explain(self, recording: HostRecording, n: int, status: int, printed: str) -> None:
         raw, ending = recording.native.finding, recording.ending
         message = (
             recording.native.message.decode(errors="replace").split("\nException raised from")[0].strip()
@@ -141,7 +141,9 @@ class Recorder:
         last_words = " ".join(printed.splitlines()[-2:])[-300:]
         stopped = None
         if ending == "lacked_symbol":
-            raise InputError(self._about_symbol(self.launchers.outside[raw.slot], line_of(raw.place)))
+            raise InputError(
+                self._about_symbol(self.launchers.registry.outside[raw.slot], line_of(raw.place))
+            )
         if ending == "found" and EVENTS[raw.event] not in UNFINISHED:
             recording.finding = interpret(raw, self.launchers.sources, _describe_copy)
         elif ending == "found":
@@ -172,12 +174,10 @@ class Recorder:
             )
 
     def _about_symbol(self, symbol: str, line: int) -> str:
-        demangle = self._cpp["__cxa_demangle"]
-        demangle.restype = ctypes.c_char_p
-        name = (symbol.startswith("_Z") and demangle(symbol.encode(), None, None, None)) or symbol.encode()
+        name = child.demangled(symbol)
         place = self.launchers.sources.at(line)
-        start = f"{place['file']}, line {place['line']}: the call needs `{name.decode()}`"
-        if re.match(rb"cu[A-Z]|cu(da|dnn|blas|sparse|solver|rand|fft)[A-Z]|(at|c10)::cuda", name):
+        start = f"{place['file']}, line {place['line']}: the call needs `{name}`"
+        if re.match(r"cu[A-Z]|cu(da|dnn|blas|sparse|solver|rand|fft)[A-Z]|(at|c10)::cuda", name):
             return f"{start}, which needs a GPU. Call a function below it, or launch the kernel directly."
         return f"{start}, which is not defined here. Add the file that defines it with --link."
 

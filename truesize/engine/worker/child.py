@@ -45,20 +45,17 @@ def load(library: bytes, copy: int = 0) -> ctypes.CDLL:
             return ctypes.CDLL(file.name, mode)
         except OSError as error:
             if missing := re.search(r"undefined symbol: (\w+)", str(error)):
-                raise CompileError(
-                    f"{_plain_name(missing[1])} is used, but its definition is missing."
-                ) from None
+                name = re.sub(r"\b\(.*", "", demangled(missing[1]))  # without its parameters
+                raise CompileError(f"{name} is used, but its definition is missing.") from None
             raise CompileError(f"The code cannot be loaded: {str(error).split(': ', 1)[-1]}") from None
 
 
-def _plain_name(symbol: str) -> str:
-    """`a::f`, from the linker's `_ZN1a1fEi`."""
-    rest, parts = re.sub(r"^_Z[A-Z]*", "", symbol), []
-    while length := re.match(r"\d+", rest):
-        end = length.end() + int(length[0])
-        parts.append(rest[length.end() : end])
-        rest = rest[end:] if symbol.startswith("_ZN") else ""
-    return "::".join(parts) or symbol
+def demangled(symbol: str) -> str:
+    """`a::f(int)`, from the linker's `_ZN1a1fEi`."""
+    demangle = ctypes.CDLL("libc++.dylib" if sys.platform == "darwin" else "libstdc++.so.6")["__cxa_demangle"]
+    demangle.restype = ctypes.c_char_p
+    name = symbol.startswith("_Z") and demangle(symbol.encode(), None, None, None)
+    return name.decode() if name else symbol
 
 
 def call_function(
