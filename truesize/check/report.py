@@ -1,11 +1,16 @@
 """The result of a search, for people and for programs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from truesize.check.finding import Finding
+from truesize.errors import CompileError, InputError, WorkbookError
 
+T = TypeVar("T")
 NOTHING_FOUND, FAULT, UNUSABLE, UNFINISHED = range(4)
+# Worst first.
+VERDICTS = {FAULT: "fault", UNUSABLE: "unusable", UNFINISHED: "unfinished", NOTHING_FOUND: "ok"}
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,29 @@ class Report:
                 {**_as_json(n, finding), "kernel": finding.kernel} for n, finding in self.other_faults
             ]
         return fields
+
+
+@dataclass(frozen=True)
+class NoReport:
+    """A check that ended in an error."""
+
+    message: str
+    exit_code: int
+
+    def __str__(self) -> str:
+        return self.message
+
+    def as_json(self) -> dict[str, Any]:
+        return {**_as_json(None, None), "kind": VERDICTS[self.exit_code], "message": self.message}
+
+
+def attempt(check: Callable[[], T]) -> T | NoReport:
+    try:
+        return check()
+    except OSError as error:
+        return NoReport(f"{error.filename}: {error.strerror}", UNUSABLE)
+    except WorkbookError as error:
+        return NoReport(str(error), UNUSABLE if isinstance(error, InputError | CompileError) else UNFINISHED)
 
 
 def _as_json(first_bad_n: int | None, found: Finding | None) -> dict[str, Any]:

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 
 from truesize.check.bisection import Test, first, gallop
 from truesize.check.finding import Finding
+from truesize.check.options import Options
 from truesize.check.report import Report
 from truesize.check.subject import Limit, Outcome, Subject
 from truesize.errors import InputError
 from truesize.launch import cdiv
-from truesize.sizes import LARGEST
 
-DEFAULT_MAX_N = 2**34
 # A fault that needs n to be a multiple of something shows again one of these below.
 PERIODS = sorted({*range(1, 9), 10, 12, 100, 1000, 10_000, *(2**power for power in range(4, 34))})
 BUDGET_FOR_PERIODS = 1 / 64
@@ -21,21 +20,15 @@ BUDGET_FOR_BRANCHES = 1 / 8
 TRIES_FOR_BRANCHES = 64
 
 
-def validate_max_n(max_n: int) -> None:
-    if not 1 <= max_n <= LARGEST:
-        raise InputError(f"The largest n must be from 1 to 2**64, not {max_n}.")
-
-
-def search(subject: Subject, max_n: int = DEFAULT_MAX_N, every_kernel: bool = False) -> Report:
-    """The first size that breaks. With `every_kernel`, also the first that breaks each of the others."""
-    validate_max_n(max_n)
-    return Search(subject, max_n if subject.depends_on_n() else 1).run(every_kernel)
+def search(subject: Subject, options: Options) -> Report:
+    """The first size that breaks."""
+    return Search(subject, options.max_n if subject.depends_on_n() else 1).run(options.every)
 
 
 class Search:
     def __init__(self, subject: Subject, max_n: int) -> None:
         self.subject = subject
-        self.top = max_n
+        self.max_n = self.top = max_n
         self.limit: Limit | None = None  # what holds at top + 1, once the climb has met it
         self.outcomes: dict[int, Outcome] = {}
         self.looked_harder: set[int] = set()
@@ -58,7 +51,7 @@ class Search:
         return Report(
             first_bad_n=bad,
             searched_to=refused_from - 1 if refused_from else self.top,
-            tried=tried,
+            tried=self._with_unfinished(tried, bad, refused_from),
             work=self.subject.work_done(),
             notes=self._notes(refused_from),
             caveats=self.subject.caveats(bad),
@@ -66,8 +59,19 @@ class Search:
             has_one_size=not self.subject.depends_on_n(),
             ends_at_a_limit=bool(bad and self.limit and bad > self.top),
             refused_from=refused_from,
-            other_faults=list(self._other_faults(bad)) if every_kernel else [],
+            other_faults=self._other_faults(bad, every_kernel),
         )
+
+    def _with_unfinished(
+        self, tried: dict[int, Finding | None], bad: int | None, refused_from: int | None
+    ) -> dict[int, Finding | None]:
+        unfinished = {}
+        for n, outcome in self.outcomes.items():
+            reasons = [tried.get(n), outcome.accident if n == refused_from else None]
+            reasons += [found for found in outcome.unfinished if not self.subject.excuses(n, found, bad)]
+            if reason := next(filter(None, reasons), None):
+                unfinished[n] = reason
+        return dict(sorted((tried | unfinished).items()))
 
     def _nothing_ran(self) -> Report:
         if not self.outcomes:
@@ -91,9 +95,17 @@ class Search:
             notes.append(f"Sizes with nothing to launch, such as n = {min(skipped)}, were skipped.")
         return notes + self.subject.notes()
 
-    def _other_faults(self, bad: int | None) -> Iterator[tuple[int, Finding]]:
-        """Search again and again, each time without the kernels that are known to break."""
+    def _other_faults(self, bad: int | None, every_kernel: bool) -> list[tuple[int, Finding]]:
         finding = self._finding(bad) if bad else None
+        others = list(self._faults_of_other_kernels(finding)) if every_kernel else []
+        if finding and self.subject.overlook(finding):
+            behind = Search(self.subject, self.max_n).run(every_kernel=False)
+            if behind.first_bad_n and behind.finding:
+                others.insert(0, (behind.first_bad_n, behind.finding))
+        return list(dict.fromkeys(others))
+
+    def _faults_of_other_kernels(self, finding: Finding | None) -> Iterator[tuple[int, Finding]]:
+        """Search again and again, each time without the kernels that are known to break."""
         while finding:
             self.settled_kernels.add(finding.kernel)
             bad = self._first_fault()

@@ -14,6 +14,9 @@ class Outcome:
     findings: Sequence[Finding] = ()  # one for each kernel that broke or did not finish, in launch order
     skipped: str | None = None  # why there was nothing to launch
     refused: str | None = None  # the message with which the user's own code turned this size down
+    # What was not seen. The search goes on as if this size were right, but its report cannot be clean.
+    unfinished: Sequence[Finding] = ()
+    accident: Finding | None = None  # if the refusal may not be meant. It counts if it ends the search.
     bytes_needed: int | None = None
     slowness: float = 0  # grows with the longest loop; above 1, the search tries fewer sizes
     can_look_harder: bool = False  # a thorough look would run more, and is affordable
@@ -58,6 +61,14 @@ class Subject(Protocol):
     def budget_spent(self) -> float:
         """From 0 to 1. Probing below the answer gets a 64th of the budget, and stops at 1."""
         return 0
+
+    def excuses(self, n: int, unfinished: Finding, first_bad_n: int | None) -> bool:
+        """Whether, now that the search is over, something in an Outcome's `unfinished` does not matter."""
+        return False
+
+    def overlook(self, fault: Finding) -> bool:
+        """If this kind of fault can hide a worse one, stop finding it and say True, for a second search."""
+        return False
 
     def notes(self) -> list[str]:
         """Sentences for a report that found nothing."""

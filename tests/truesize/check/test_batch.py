@@ -8,8 +8,7 @@ import pytest
 
 from tests.support.cells import ROOT
 from truesize.check import batch
-from truesize.check.instrument import build as instrument
-from truesize.check.instrument import flags, header_cache
+from truesize.check.instrument import build, flags, header_cache
 from truesize.check.instrument.symbols import Symbols
 from truesize.engine.cpu import clang
 from workbook import cli, needs
@@ -64,6 +63,7 @@ def test_one_table_with_the_worst_exit_and_annotations(tmp_path, capsys, monkeyp
         ("[a]\nfile = 'a.cu'\ngrid = 'n'", "give --block, --args"),
         ("[a]\nfile = ['a.cu']", "file cannot be"),
         ("[a]\nfile = 'a.py'\nall = 'yes'", "all cannot be"),
+        ("[a]\nfile = 'a.py'\nmax_gib = 'x'", "[a]: argument --max-gib: invalid float"),
         ("[a]\nfile = 'a.py'\nmax_gib = 0", "above 0"),
         ("[a]\nfile = 'a.py'\ninclude = 'x'", "-I does not go with a Python file"),
         ("[a]\nfile = 'a.cu'\ncall = 'f(n);'\ngrid = 1", "--grid does not go with"),
@@ -81,16 +81,37 @@ def test_defaults_reach_the_checks_that_they_suit(tmp_path):
     assert [request.include for request in batch.read(tmp_path / "checks.toml").values()] == [["a", "b"], []]
 
 
+def test_a_table_means_what_its_command_line_means(tmp_path):
+    rng = random.Random(5)
+    for _ in range(50):
+        call, macro = ("-" + "".join(rng.choices("-=, a\"'", k=6)) for _ in range(2))
+        is_all = rng.random() < 0.5
+        own = {"file": "-a.cu", "call": call, "define": [macro, "B"], "max-gib": 0.5, "all": is_all}
+        text = "".join(f"{key} = {json.dumps(value)}\n" for key, value in own.items())
+        (tmp_path / "checks.toml").write_text(f"all = true\nmax_gib = 9\ngrid = 1\n[a]\n{text}")
+        [request] = batch.read(tmp_path / "checks.toml").values()
+        assert (request.path, request.call, request.define) == (tmp_path / "-a.cu", call, [macro, "B"])
+        assert (request.max_gib, request.all, request.grid) == (0.5, is_all, None)
+
+
+def test_an_error_has_the_same_json_alone_and_in_a_list(tmp_path, capsys):
+    (tmp_path / "checks.toml").write_text("[lost]\nfile = 'no.py'")
+    for name in ("no.py", "checks.toml"):
+        assert cli.main(["check", str(tmp_path / name), "--json"]) == 2
+    alone, listed = map(json.loads, capsys.readouterr().out.splitlines())
+    assert listed == {"lost": alone} and (alone["file"], alone["kind"]) == (None, "unusable")
+
+
 def test_options_from_a_build_as_cmake_writes_it(tmp_path):
-    build = tmp_path / "build"
-    build.mkdir()
-    (build / "includes.rsp").write_text('-I"../my include" -isystem=/opt/x')
+    folder = tmp_path / "build"
+    folder.mkdir()
+    (folder / "includes.rsp").write_text('-I"../my include" -isystem=/opt/x')
     command = (
         'nvcc -DA=1 -D B --options-file includes.rsp -Xcompiler=-fPIC -std=c++17 -U C -c ../k.cu -o "k o"'
     )
-    entries = [{"directory": str(build), "file": name, "command": command} for name in ("k.cu", "../k.cu")]
+    entries = [{"directory": str(folder), "file": name, "command": command} for name in ("k.cu", "../k.cu")]
     entries[0]["command"] = "nvcc -DOTHER"
-    (build / "compile_commands.json").write_text(json.dumps(entries))
+    (folder / "compile_commands.json").write_text(json.dumps(entries))
     assert flags.recorded(tmp_path / "k.cu", None).pairs == (
         *(("-D", "A=1"), ("-D", "B"), ("-I", f"{tmp_path}/my include"), ("-isystem", "/opt/x")),
         *(("-std=", "c++17"), ("-U", "C")),
@@ -107,7 +128,7 @@ def test_the_cache_compiles_again_only_when_a_header_changes(tmp_path, monkeypat
 
     def width(folder, value):
         (folder / "width.h").write_text(f"int width = {value};")
-        output = instrument.our_ir([], "#include <width.h>", folders).output
+        output = build.our_ir([], "#include <width.h>", folders).output
         return f"global i32 {value}".encode() in output, len(compiles)
 
     steps = [(second, 1), (second, 1), (second, 2), (second, 1), (first, 3), (first, 4), (first, 4)]
@@ -123,6 +144,6 @@ def test_the_layout_of_structs_is_clangs():
         packed = generator.choice(["", "", "__attribute__((packed))"])
         text += f"struct {packed} S{i} {{ {' '.join(fields)} }} v{i}; int size{i} = sizeof v{i};\n"
         kinds.append(f"S{i}")
-    module = Symbols(instrument.our_ir([], text).output.decode())
+    module = Symbols(build.our_ir([], text).output.decode())
     for i in range(40):
         assert f"i32 {module.layout(module.variable_type(f'v{i}'))[0]}," in module.parts[f"size{i}"]

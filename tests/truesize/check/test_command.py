@@ -21,7 +21,7 @@ def check(tmp_path, capsys):
         path.write_bytes(source if isinstance(source, bytes) else source.encode())
         code = cli.main(["check", str(path), *LAUNCH, "--json", *options])
         report = json.loads(capsys.readouterr().out)
-        assert report.keys() - {"file"} == {"first_bad_n", "line", "kind", "message"}
+        assert report.keys() == {"first_bad_n", "file", "line", "kind", "message"}
         return code, report
 
     return run
@@ -171,7 +171,23 @@ __device__ Factor twice() { return {TWICE}; }
     source = needed + SCALE.replace("*= 2", "= DOUBLED(x[i])") + unneeded
     code, report = check(source, "--kernel", "scale")
     assert (code, report["first_bad_n"], report["line"]) == (1, 2**32 + 1, 7)
+    assert f"The last good n is {2**32}." in report["message"]
     assert ("Compiled without" in report["message"]) == (".h" in unneeded)
+
+
+def test_without_a_header_nothing_is_clean(check, tmp_path):
+    """The absent header sets a macro that only another header tests."""
+    (tmp_path / "types.cuh").write_text(
+        "#ifdef SMALL\nusing Index = unsigned;\n#else\nusing Index = long;\n#endif"
+    )
+    kernel = SCALE.replace("unsigned i = blockIdx.x", "Index i = (Index)blockIdx.x")
+    source = f'#include "config.h"\n#include "types.cuh"\n{kernel}'
+    code, report = check(source)
+    assert (code, report["kind"]) == (3, "unfinished")
+    assert "config.h" in report["message"] and "-I" in report["message"]
+    (tmp_path / "include").mkdir()
+    (tmp_path / "include/config.h").write_text("#define SMALL")
+    assert check(source, "-I", str(tmp_path / "include"))[1]["first_bad_n"] == 2**32 + 1
 
 
 def test_what_the_kernel_needs_is_never_left_out(check):

@@ -7,6 +7,7 @@ import pytest
 import workbook as wb
 from truesize.check.cuda.plan import Plan
 from truesize.check.cuda.plan_subject import check
+from truesize.check.options import Options
 
 HELPERS = """#include <cuda_fp16.h>
 #include <cuda_bf16.h>
@@ -169,7 +170,7 @@ STAGED = wb.Kernel("""__global__ void k(int which, int n, int limit) {
 
 @pytest.mark.parametrize("which", range(5))
 def test_a_fault_at_the_end_of_a_fast_path_is_found(which):
-    assert check(Plan(STAGED, None, "1", "1", f"{which}, n, 6000"), 10**6).first_bad_n == 2991
+    assert check(Plan(STAGED, None, "1", "1", f"{which}, n, 6000"), Options(10**6)).first_bad_n == 2991
 
 
 ADVISED = wb.Kernel("""__global__ void k(int which, int* pages, int n) {
@@ -193,12 +194,14 @@ ADVISED = wb.Kernel("""__global__ void k(int which, int* pages, int n) {
 )
 def test_the_lesson_is_the_one_with_that_fault(which, grid, lesson):
     assert f"Lesson: {lesson}" in str(
-        check(Plan(ADVISED, None, grid, "1", f"{which}, int32[2]=n, n"), 2**31 - 1)
+        check(Plan(ADVISED, None, grid, "1", f"{which}, int32[2]=n, n"), Options(2**31 - 1))
     )
 
 
 def test_a_launch_without_n_has_one_size():
-    clean, broken = (check(Plan(ADVISED, None, "1", "1", f"2, int32[2], {size}")) for size in (5, 2**30))
+    clean, broken = (
+        check(Plan(ADVISED, None, "1", "1", f"2, int32[2], {size}"), Options()) for size in (5, 2**30)
+    )
     assert (clean.exit_code, broken.exit_code) == (0, 1)
     assert "only size" in clean.headline and "only size" in broken.headline
 

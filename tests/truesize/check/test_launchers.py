@@ -2,11 +2,12 @@
 
 import functools
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
-from truesize.check.instrument import build as instrument
+from truesize.check.instrument import build
 from truesize.check.instrument.flags import NO_FLAGS
 from truesize.check.launchers.headers import Headers
 from truesize.check.launchers.support import Support
@@ -16,7 +17,7 @@ from truesize.errors import CompileError, InputError
 from workbook import needs
 
 PROJECT = Path(__file__).parent / "project"
-BUILD = {"base": PROJECT, "include": ["include"], "define": ["PITCH=3000"], "link": ["helpers.cpp"]}
+BUILD = ["launchers.cu", "-Iinclude", "-DPITCH=3000", "--link=helpers.cpp", "--call=;"]
 FAULTS = {
     "narrow_kernel(n);": (715829, "signed-overflow", "include/touch.cuh", "the header's product"),
     "overflows(n);": (715828, "signed-overflow", "launchers.cu", "the launcher's product"),
@@ -58,13 +59,15 @@ def real_headers(monkeypatch):
 
 @functools.cache
 def launchers():
-    return Request("launchers.cu", **BUILD).launchers(
-        [Code(call, f"call {i}") for i, call in enumerate(CALLS)]
-    )
+    return Request.parse(BUILD, PROJECT).launchers([Code(call, f"call {i}") for i, call in enumerate(CALLS)])
 
 
 def check(call):
-    return Request("launchers.cu", **BUILD).run_call(launchers, CALLS.index(call))
+    return Request.parse(BUILD, PROJECT).run_call(launchers, CALLS.index(call))
+
+
+def run(command):
+    return Request.parse(shlex.split(command)).run()
 
 
 def line_with(text, file):
@@ -96,18 +99,18 @@ def test_a_missing_symbol_is_named_when_it_is_reached():
 
 def test_a_missing_header_is_named():
     with pytest.raises(CompileError, match=r"(?s)line 5: fatal error: 'touch.cuh' file not found.*with -I"):
-        Request("launchers.cu", call="exits(n);").run()
+        run("launchers.cu --call 'exits(n);'")
 
 
 def test_real_headers_and_ptx_compute_the_right_values():
     """Only the last line may fail: its load is inline PTX, and is checked like any other."""
-    report = Request("values.cu", grid="n", block="64", args="int32[4]=7, 1", max_n="8").run()
+    report = run("values.cu --grid n --block 64 --args 'int32[4]=7, 1' --max-n 8")
     found = (report.first_bad_n, report.finding.kind, report.finding.line)
     assert found == (5, "out-of-bounds", line_with("the load", "values.cu")), report
 
 
 def test_a_barrier_for_the_whole_grid_is_named():
-    report = Request("values.cu", grid="n", block="64", args="int32[4]=7, 0", max_n="2").run()
+    report = run("values.cu --grid n --block 64 --args 'int32[4]=7, 0' --max-n 2")
     assert report.exit_code == 3 and "grid.sync" in str(report), report
 
 
@@ -122,7 +125,7 @@ def test_every_function_of_libdevice_has_a_body():
     for result, name, listed in re.findall(r"__DEVICE__ ([\w ]+) (__nv_\w+)\(([^)]*)\)", declared):
         support.intrinsic(name, in_ir(result), [in_ir(parameter) for parameter in listed.split(",")])
     assert support.source.count("extern") > 350 and not support.unsupported
-    assert b"wb_gpu_0" in instrument.our_ir(["ptx.h"], support.source).output
+    assert b"wb_gpu_0" in build.our_ir(["ptx.h"], support.source).output
 
 
 TABLE = "wb::tensor({9000}, at::kFloat)"
@@ -134,6 +137,7 @@ COMPUTED = {  # positions in a table of 9,000, and the first n at which one is o
     "wb::tensor({n}, at::kInt, wb::arange).mul(wb::tensor({n}, at::kInt, wb::arange))": 96,
 }
 NOT_COMPUTED = "wb::tensor({n}, at::kLong, 1).flip(0).sub(1)"
+TENSORS = Request.parse(["tensors.cu", "--call=;", "--max-n=2**24"])
 TENSOR_CALLS = [
     *(f"first_column(wb::tensor({{n, 64, 64}}, at::kHalf, 1), {most});" for most in (2**40, 1000)),
     *(f"pick({TABLE}, {positions});" for positions in [*COMPUTED, NOT_COMPUTED]),
@@ -142,12 +146,12 @@ TENSOR_CALLS = [
 
 @functools.cache
 def tensor_launchers():
-    return Request("tensors.cu").launchers([Code(call, f"call {i}") for i, call in enumerate(TENSOR_CALLS)])
+    return TENSORS.launchers([Code(call, f"call {i}") for i, call in enumerate(TENSOR_CALLS)])
 
 
 def check_tensors(part):
     [index] = [i for i, call in enumerate(TENSOR_CALLS) if part in call]
-    return Request("tensors.cu", max_n="2**24").run_call(tensor_launchers, index)
+    return TENSORS.run_call(tensor_launchers, index)
 
 
 def test_tensors():

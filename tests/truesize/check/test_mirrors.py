@@ -9,6 +9,7 @@ import pytest
 from truesize.check.cuda import tracer
 from truesize.check.instrument import hooks
 from truesize.check.instrument.build import ARRAY_LIMIT, our_ir
+from truesize.check.instrument.flags import Flags
 from truesize.check.launchers import recording
 from truesize.engine.cpu.runner import NativeLaunch
 from truesize.errors import CompileError
@@ -58,7 +59,7 @@ def layouts():
 def compile_with(claims):
     checks = "\n".join(f"static_assert({expression} == {value});" for expression, value in claims)
     unit = f"#include <wb/trace_host.h>\nnamespace wb::trace {{\n{checks}\n}}"
-    our_ir(unit, [str(Path(recording.__file__).with_name("include"))])
+    our_ir([], unit, Flags((("-I", str(Path(recording.__file__).with_name("include"))),)))
 
 
 def test_every_constant_and_field_is_as_in_the_headers():

@@ -1,10 +1,12 @@
 """The search, on subjects whose answers are known by construction."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
 from truesize.check.finding import Finding
+from truesize.check.options import Options
 from truesize.check.search import search
 from truesize.check.subject import Limit, Outcome, Subject
 
@@ -30,6 +32,10 @@ class Made(Subject):
         return Limit("memory runs out", self.fault) if n >= self.limit_from else None
 
 
+def searched(subject, **options):
+    return search(subject, Options(**options))
+
+
 def sizes(seed, count=40):
     rng = random.Random(seed)
     return [rng.randint(2**power, 2 ** (power + 1)) for power in rng.choices(range(8, 32), k=count)]
@@ -38,42 +44,64 @@ def sizes(seed, count=40):
 @pytest.mark.parametrize("multiple", [1, 3, 8, 128])
 def test_the_first_accepted_size_that_breaks_is_found(multiple):
     for first in sizes(0):
-        assert search(Made([first], multiple=multiple)).first_bad_n == first + -first % multiple
+        assert searched(Made([first], multiple=multiple)).first_bad_n == first + -first % multiple
 
 
 @pytest.mark.parametrize("multiple", [1, 3, 8])
 def test_refusing_large_sizes_is_a_pass_unless_it_comes_too_late(multiple):
     for size in sizes(1):
         guard = size * multiple
-        report = search(Made([guard], refused_from=guard, multiple=multiple))
+        report = searched(Made([guard], refused_from=guard, multiple=multiple))
         assert (report.exit_code, report.refused_from) == (0, guard)
         assert f"refuses sizes from n = {guard}: not this size" in str(report)
         late = Made([guard - multiple], refused_from=guard, multiple=multiple)
-        assert search(late).first_bad_n == guard - multiple
+        assert searched(late).first_bad_n == guard - multiple
 
 
 def test_refusing_every_size_is_no_pass():
-    report = search(Made(refused_from=1))
+    report = searched(Made(refused_from=1))
     assert report.exit_code == 3 and "not this size" in str(report)
 
 
 def test_a_limit_ends_the_search_just_below_it():
     for limit in sizes(2):
-        report = search(Made(limit_from=limit))
+        report = searched(Made(limit_from=limit))
         assert (report.exit_code, report.searched_to) == (0, limit - 1) and "memory runs out" in str(report)
-        assert search(Made([limit - 1], limit_from=limit)).first_bad_n == limit - 1
+        assert searched(Made([limit - 1], limit_from=limit)).first_bad_n == limit - 1
 
 
 def test_a_limit_that_is_a_fault_does_not_vouch_for_the_sizes_below_it():
-    report = search(Made(limit_from=65536, fault=Finding("launch-limit", "refused")))
+    report = searched(Made(limit_from=65536, fault=Finding("launch-limit", "refused")))
     assert report.first_bad_n == 65536 and "a search, not a proof" in str(report)
 
 
 def test_each_kernel_gets_its_own_first_bad_size():
-    report = search(Made([70_001, 333, NEVER, 5000]), every_kernel=True)
+    report = searched(Made([70_001, 333, NEVER, 5000]), every=True)
     assert (report.first_bad_n, report.finding.kernel, report.as_json()["file"]) == (
         333,
         "kernel1",
         "mine.cu",
     )
     assert [(n, found.kernel) for n, found in report.other_faults] == [(5000, "kernel3"), (70_001, "kernel0")]
+
+
+class Blind(Made):
+    """Something is not seen at n = 4, and every refusal is an accident."""
+
+    def examine(self, n, thorough):
+        unseen = [Finding("unfinished", "not seen")] if n == 4 and self.multiple == 1 else []
+        return replace(
+            super().examine(n, thorough), unfinished=unseen, accident=Finding("unfinished", "oops")
+        )
+
+
+def test_what_was_not_seen_spoils_a_clean_report_but_hides_no_fault():
+    assert (searched(Blind()).exit_code, searched(Blind()).first_unchecked_n) == (3, 4)
+    report = searched(Blind([5000]))
+    assert report.first_bad_n == 5000 and "n = 4 stopped. not seen" in str(report)
+
+
+def test_an_accident_counts_only_where_it_ends_the_search():
+    assert searched(Blind(multiple=2)).exit_code == 0
+    report = searched(Blind(multiple=2, refused_from=1000))
+    assert (report.exit_code, report.first_unchecked_n, report.finding.what) == (3, 1000, "oops")

@@ -92,6 +92,7 @@ def test_the_options(cell):
     [
         ("wb.check_triton(call, kernel='wid')", "only narrow, wide"),
         ("wb.check_triton(call, max_gib=0)", "above 0"),
+        ("wb.check_triton(call, max_gib=1e6)", "at most 65536"),
         ("wb.check_triton(5)", "a function of the size"),
         ("wb.check_triton(lambda: 5)", "the size alone"),
         ("wb.check_triton(lambda n: wide[(n,)](new(n)))", "missing 1 required"),

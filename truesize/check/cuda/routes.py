@@ -9,10 +9,8 @@ import re
 from dataclasses import replace
 
 from truesize.check.cuda.prune import build_what_is_needed
-from truesize.check.instrument import ir
 from truesize.check.instrument.build import Instrumented, emit_ir, with_hooks
 from truesize.check.instrument.flags import Flags
-from truesize.check.instrument.header_cache import Compiled
 from truesize.code import Kernel
 from truesize.errors import CompileError
 
@@ -44,30 +42,5 @@ def instrument_file(kernel: Kernel, name: str | None, flags: Flags) -> Instrumen
 
 
 def _pruned(kernel: Kernel, entry: str, flags: Flags) -> Instrumented:
-    def build(code: Kernel) -> tuple[Kernel, Compiled]:
-        return code, emit_ir(code, entry, flags)
-
-    (rest, plain), missing = build_what_is_needed(kernel, entry, build)
-    is_in_doubt = bool(missing) and _depends_on_absent_macros(rest, entry, flags, plain)
-    return replace(with_hooks(kernel, plain), missing_headers=tuple(missing), is_in_doubt=is_in_doubt)
-
-
-def _depends_on_absent_macros(kernel: Kernel, entry: str, flags: Flags, plain: Compiled) -> bool:
-    """Whether the code changes if the macros that its conditions test are defined after all."""
-    conditions = " ".join(re.findall(r"^\s*#\s*(?:el)?if\w*(.*)", kernel.source, re.M))
-    guards = re.findall(r"^\s*#\s*define\s+(\w+)\s*$", kernel.source, re.M)
-    given = [value.split("=")[0] for value in flags.values("-D", "-U")]
-    ours = ("defined", "CUDA_VERSION", "CUDART_VERSION", "USE_ROCM")
-    names = sorted(set(re.findall(r"\b[A-Za-z]\w*", conditions)) - {*guards, *given, *ours})
-    for value in ("1", "65536") if names else ():
-        defined = Flags(tuple(("-D", f"{name}={value}") for name in names))
-        try:
-            if _code(emit_ir(kernel, entry, flags + defined)) != _code(plain):
-                return True
-        except CompileError:
-            return True
-    return False
-
-
-def _code(compiled: Compiled) -> str:
-    return ir.without_debug_data(compiled.output.decode())
+    plain, missing = build_what_is_needed(kernel, entry, lambda code: emit_ir(code, entry, flags))
+    return replace(with_hooks(kernel, plain), missing_headers=tuple(missing))

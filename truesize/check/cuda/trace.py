@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from truesize.check.cuda import plan_subject, tracer
+from truesize.check.cuda import tracer
+from truesize.check.cuda.subject import CPU_SECONDS
 from truesize.check.finding import Finding
 from truesize.check.instrument.build import instrument
 from truesize.engine import device
@@ -26,6 +27,6 @@ def trace(launch: Launch, obey_ignore: bool = True) -> Trace:
         raise InputError(f"A trace runs up to {BLOCKS_LIMIT:,} blocks, not {len(blocks):,}.")
     built = instrument(launch.kernel, launch.name)
     finding = device.cpu_worker.call(
-        tracer.trace_blocks, built, launch, blocks, obey_ignore, cpu_seconds=plan_subject.CPU_SECONDS
+        tracer.trace_blocks, built, launch, blocks, obey_ignore, cpu_seconds=CPU_SECONDS
     )
     return Trace(finding, f"CPU, instrumented, {len(blocks):,} of {launch.block_count:,} blocks")

@@ -52,7 +52,6 @@ class Instrumented:
     thresholds: set[int]  # the constants that the reader's code compares with
     unsupported: list[str]  # what the kernel holds that cannot run here
     missing_headers: tuple[str, ...] = ()
-    is_in_doubt: bool = False  # a missing header could have changed the kernel
 
 
 def instrument(

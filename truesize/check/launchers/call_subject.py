@@ -3,24 +3,24 @@
 import ctypes
 import re
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_uint64
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from truesize.check.cuda.advice import ADVICE, advised
 from truesize.check.cuda.examine import Examiner
-from truesize.check.cuda.plan_subject import CPU_SECONDS, caveats_of, notes_of, sizes_beside
-from truesize.check.cuda.tracer import BUFFER_BYTES_LIMIT, NativeTrace, Tracer, broken_limit, thread_stacks
+from truesize.check.cuda.subject import BUFFER_TOO_LARGE, CudaSubject, build_and_search
+from truesize.check.cuda.tracer import NativeTrace, Tracer, broken_limit
 from truesize.check.finding import Finding
 from truesize.check.instrument.hooks import line_of, slot_address
 from truesize.check.launchers.build_kernel import instrument_launched
 from truesize.check.launchers.build_launchers import Launchers
 from truesize.check.launchers.recording import SMALL_CAP, Launched, Recorder
 from truesize.check.launchers.retarget import renamed
+from truesize.check.options import Options
 from truesize.check.report import Report
-from truesize.check.search import search
-from truesize.check.subject import Limit, Outcome, Subject
+from truesize.check.subject import Limit, Outcome
 from truesize.code import Kernel
 from truesize.engine.cpu import runner
 from truesize.engine.worker import child
@@ -30,28 +30,10 @@ from truesize.launch import SHARED_BYTES_LIMIT, Launch
 LARGEST_N = 2**63 - 1
 
 
-def check(
-    build: Callable[[], Launchers], call: int, max_n: int, max_gib: float | None, every_kernel: bool
-) -> Report:
-    worker = Worker(keep_warm=False)  # its own, since what it loads cannot be unloaded
-    try:
-        with ThreadPoolExecutor() as meanwhile:
-            meanwhile.submit(worker.call, _wake)
-            launchers = build()
-        return worker.call(
-            _search, launchers, call, min(max_n, LARGEST_N), max_gib, every_kernel, cpu_seconds=CPU_SECONDS
-        )
-    finally:
-        worker.stop()
-
-
-def _wake() -> None:
-    """Being sent this makes the worker import the checker, while the compiler is still busy."""
-
-
-def _search(launchers: Launchers, call: int, max_n: int, max_gib: float | None, every_kernel: bool) -> Report:
-    with thread_stacks() as stacks:
-        return search(CallSubject(launchers, call, stacks, max_gib), max_n, every_kernel)
+def check(build: Callable[[], Launchers], call: int, options: Options) -> Report:
+    options = replace(options, max_n=min(options.max_n, LARGEST_N))
+    with Worker(keep_warm=False) as worker:  # its own, since what it loads cannot be unloaded
+        return build_and_search(build, partial(LauncherSubject, call, options.max_gib), options, worker)
 
 
 class LaunchedTracer(Tracer):
@@ -88,11 +70,12 @@ class LaunchedTracer(Tracer):
         return next(names, "") or f"buffer{slot}"
 
 
-class CallSubject(Subject):
-    def __init__(self, launchers: Launchers, call: int, stacks: int, max_gib: float | None) -> None:
+class LauncherSubject(CudaSubject):
+    def __init__(self, call: int, max_gib: float, launchers: Launchers, stacks: int) -> None:
         self.launchers, self.stacks, self.max_gib = launchers, stacks, max_gib
         self.recorder, self.call = Recorder(launchers, call), launchers.calls[call]
-        self.examiners: dict[int, Examiner | None] = {}  # by kernel, built when it is first launched
+        self.examiners = []
+        self.by_kernel: dict[int, Examiner | None] = {}  # built when it is first launched
         self.left_out: set[str] = set()
 
     def examine(self, n: int, thorough: bool) -> Outcome:
@@ -136,11 +119,12 @@ class CallSubject(Subject):
         return replace(outcome, findings=named)
 
     def _examiner(self, index: int) -> Examiner | None:
-        if index not in self.examiners:
+        if index not in self.by_kernel:
             kernel = self.launchers.registry.kernels[index]
             built = instrument_launched(kernel.device, kernel.symbol, self.launchers.sources)
-            self.examiners[index] = Examiner(LaunchedTracer(built, self.stacks)) if built else None
-        return self.examiners[index]
+            self.by_kernel[index] = Examiner(LaunchedTracer(built, self.stacks)) if built else None
+            self.examiners = list(filter(None, self.by_kernel.values()))
+        return self.by_kernel[index]
 
     def _with_advice_for_calls(self, finding: Finding) -> Finding:
         """What is narrowed in the call itself was too large for a parameter."""
@@ -148,13 +132,9 @@ class CallSubject(Subject):
             return replace(finding, repair=ADVICE["parameter"][0], lesson=ADVICE["parameter"][1])
         return finding
 
-    @property
-    def _built(self) -> list[Examiner]:
-        return [examiner for examiner in self.examiners.values() if examiner]
-
     def work_done(self) -> str:
-        kernels = "1 kernel" if len(self._built) == 1 else f"{len(self._built)} kernels"
-        return f"{sum(examiner.blocks_run for examiner in self._built):,} blocks of {kernels}"
+        kernels = "1 kernel" if len(self.examiners) == 1 else f"{len(self.examiners)} kernels"
+        return f"{sum(examiner.blocks_run for examiner in self.examiners):,} blocks of {kernels}"
 
     def depends_on_n(self) -> bool:
         return re.search(r"\bn\b", self.call.source) is not None
@@ -165,30 +145,16 @@ class CallSubject(Subject):
 
     def limit(self, n: int) -> Limit | None:
         recording = self.recorder.record(n)
-        if self.max_gib and recording.native.memory_bytes > self.max_gib * 2**30:
+        if recording.native.memory_bytes > self.max_gib * 2**30:
             return Limit(f"the buffers pass {self.max_gib:g} GiB")
-        return (
-            Limit(f"a buffer is over {BUFFER_BYTES_LIMIT >> 50} PiB")
-            if recording.ending == "too_large"
-            else None
-        )
+        return BUFFER_TOO_LARGE if recording.ending == "too_large" else None
 
-    def suspects(self, low: int, high: int) -> list[int]:
-        groups = [
-            self.launchers.registry.thresholds,
-            *(examiner.tracer.built.thresholds for examiner in self._built),
-        ]
-        return [n for constants in groups for n in sizes_beside(constants, low, high)]
-
-    def budget_spent(self) -> float:
-        return sum(examiner.budget_spent for examiner in self._built)
-
-    def notes(self) -> list[str]:
-        return notes_of(self._built)
+    def thresholds(self) -> list[set[int]]:
+        return [self.launchers.registry.thresholds, *super().thresholds()]
 
     def caveats(self, first_bad_n: int | None) -> list[str]:
-        lines = caveats_of(self._built, first_bad_n)
-        if None in self.examiners.values():
+        lines = super().caveats(first_bad_n)
+        if None in self.by_kernel.values():
             lines.append("Of a library's own kernels, only the grids were checked.")
         if self.left_out:
             lines.append(f"Not computed, so their results are not real: {', '.join(sorted(self.left_out))}.")

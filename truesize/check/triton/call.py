@@ -57,6 +57,10 @@ class Attempt:
     failure: Failure | None
     lacks_backward: bool = False
 
+    @property
+    def has_guessed(self) -> bool:
+        return bool(self.guesses.numbers_at or self.guesses.flags_at)
+
 
 def attempt(call: Callable[[int], Any], n: int, recording: Recording, guess: int = 1) -> Attempt:
     launches.recording, dispatch.guesses = recording, Guesses(guess)

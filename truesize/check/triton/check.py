@@ -9,43 +9,31 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from truesize.check.options import DEFAULT_MAX_N, TRITON_MAX_GIB, Options
 from truesize.check.report import Report
-from truesize.check.search import DEFAULT_MAX_N
 from truesize.check.triton import jobs
-from truesize.check.triton.options import DEFAULT_MAX_GIB, Options
 from truesize.engine.worker.parent import Worker
 from truesize.errors import InputError
 from truesize.sizes import parse_size
 
-__all__ = ["DEFAULT_MAX_GIB", "check_file", "check_triton", "has_triton", "in_warm_worker"]
-
 CPU_SECONDS = 60.0  # to import the user's code, or for one size
 MEMORY_BYTES = 2**32
+LARGEST_MAX_GIB = 2**16  # half of a storage's window of addresses, with room to spare
 
 _worker = Worker(keep_warm=False)
 # The worker's Python files outside site-packages, and when each changed.
 _imported: dict[str, int | None] = {}
 
 
-def check_file(
-    path: Path,
-    call: str | None = None,
-    max_n: int = DEFAULT_MAX_N,
-    max_gib: float = DEFAULT_MAX_GIB,
-    kernel: str | None = None,
-    every: bool = False,
-) -> Report:
+def check_file(path: Path, call: str | None, options: Options) -> Report:
     """Execute the file, and search over its `call(n)`, or over the function that `call` gives there."""
-    options = Options(max_n, max_gib, kernel, every)
+    _refuse_too_much_memory(options)
     path.open().close()
     require_triton()
-    worker = Worker(keep_warm=False)  # a new one, since the next file's modules may have the same names
-    try:
+    with Worker(keep_warm=False) as worker:  # a new one: the next file's modules may have the same names
         report = worker.call(
             jobs.check_file, path, call, options, cpu_seconds=CPU_SECONDS, memory_bytes=MEMORY_BYTES
         )
-    finally:
-        worker.stop()
     said = f"{path.name} was executed, on a model of an H100."
     return dataclasses.replace(report, caveats=[*report.caveats, said])
 
@@ -53,7 +41,7 @@ def check_file(
 def check_triton(
     call: Callable[[int], Any],
     max_n: str | int = DEFAULT_MAX_N,
-    max_gib: float = DEFAULT_MAX_GIB,
+    max_gib: float = TRITON_MAX_GIB,
     kernel: str | None = None,
     every: bool = False,
 ) -> Report:
@@ -63,7 +51,9 @@ def check_triton(
             f"check_triton takes a function of the size, such as lambda n: ..., not {call!r:.60}."
         )
     name = getattr(getattr(kernel, "base_fn", kernel), "__name__", kernel)  # the kernel itself will do
-    return in_warm_worker(jobs.check_call, call, Options(parse_size(str(max_n)), max_gib, name, every))
+    options = Options(parse_size(str(max_n)), max_gib, name, every)
+    _refuse_too_much_memory(options)
+    return in_warm_worker(jobs.check_call, call, options)
 
 
 def in_warm_worker(job: Callable[..., Any], code: Any, *args: Any) -> Any:
@@ -88,6 +78,11 @@ def has_triton() -> bool:
     """Whether a release of Triton that can be checked and interpreted is installed."""
     releases = importlib.metadata.distributions(name="triton")
     return next((release.version for release in releases), "").startswith(jobs.SUPPORTED)
+
+
+def _refuse_too_much_memory(options: Options) -> None:
+    if options.max_gib > LARGEST_MAX_GIB:
+        raise InputError(f"The most GiB must be at most {LARGEST_MAX_GIB}, not {options.max_gib!r}.")
 
 
 def require_triton() -> None:

@@ -13,8 +13,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from truesize.check.options import Options
 from truesize.check.report import Report
-from truesize.check.triton.options import Options
+from truesize.check.search import search
 from truesize.errors import InputError, WorkbookError
 
 SUPPORTED = ("3.6.", "3.7.")
@@ -63,13 +64,13 @@ def check_file(path: Path, call: str | None, options: Options) -> Report:
 
 
 def check_call(call: Any, options: Options) -> Report:
-    from truesize.check.triton import subject
+    from truesize.check.triton.subject import TritonSubject
 
     try:
         inspect.signature(call).bind(1)
     except (TypeError, ValueError):
         raise InputError(f"The call must be a function of the size alone, such as {EXAMPLE[8:-1]}.") from None
-    return subject.check(call, options)
+    return search(TritonSubject(call, options), options)
 
 
 def with_parcel(job: Callable[..., Any], packed: Any, folder: str, paths: list[str], *args: Any) -> Any:

@@ -1,16 +1,13 @@
 """The user's function as a subject for the search."""
 
-import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from truesize.check.finding import Finding
-from truesize.check.report import Report
-from truesize.check.search import search
+from truesize.check.options import Options
 from truesize.check.subject import Limit, Outcome, Subject
 from truesize.check.triton import advice
 from truesize.check.triton.call import Attempt, attempt
-from truesize.check.triton.options import Options
 from truesize.check.triton.recording import Recording
 from truesize.engine.worker import child
 from truesize.errors import InputError
@@ -24,20 +21,7 @@ OTHER_GUESSES = (4099, 2)
 FAULT_GROUPS = ("launch", "arithmetic", "bounds")
 
 
-def check(call: Callable[[int], Any], options: Options) -> Report:
-    subject = CallSubject(call, options)
-    report = search(subject, options.max_n, options.every)
-    if report.finding and report.finding.kind == "out-of-bounds":
-        subject.groups = FAULT_GROUPS[:-1]  # a stray access at a small size must not hide an overflow
-        further = search(subject, options.max_n)
-        if further.first_bad_n and further.finding:
-            behind = (further.first_bad_n, further.finding)
-            others = [other for other in report.other_faults if other != behind]
-            report = dataclasses.replace(report, other_faults=[behind, *others])
-    return subject.with_blind_spots(report)
-
-
-class CallSubject(Subject):
+class TritonSubject(Subject):
     """What could not be followed is kept from the search, so that it still finds faults in the rest."""
 
     def __init__(self, call: Callable[[int], Any], options: Options) -> None:
@@ -61,12 +45,19 @@ class CallSubject(Subject):
             for (kernel, its_group), finding in recording.faults.items():
                 if its_group == group and self._is_wanted(kernel):
                     findings.setdefault(kernel, finding)
+        guessed = [self.rests_on_a_guess[n]] if n in self.rests_on_a_guess else []
+        failed = [advice.finding("unfinished", failure.text, failure.place)] if failure else []
         if failure and not failure.is_unsupported and not findings:
-            return Outcome(refused=str(failure))
+            is_meant = failure.is_deliberate and not look.has_guessed
+            return Outcome(refused=str(failure), accident=None if is_meant else failed[0], unfinished=guessed)
         if not failure and not any(map(self._is_wanted, recording.launched)):
-            return Outcome(skipped="the call returned without a launch.")
+            return Outcome(skipped="the call returned without a launch.", unfinished=guessed)
+        unsupported = failed if failure and failure.is_unsupported else []
         return Outcome(
-            list(findings.values()), bytes_needed=recording.most_bytes, can_look_harder=not failure
+            list(findings.values()),
+            unfinished=[*self._not_followed(n), *unsupported, *guessed],
+            bytes_needed=recording.most_bytes,
+            can_look_harder=not failure,
         )
 
     def rungs(self) -> Iterable[int]:
@@ -101,6 +92,21 @@ class CallSubject(Subject):
         count = len(self._kernels_followed())
         return f"{self.programs_run:,} programs of {count} {'kernel' if count == 1 else 'kernels'}"
 
+    def excuses(self, n: int, unfinished: Finding, first_bad_n: int | None) -> bool:
+        return (n, unfinished) in self._too_small_to_compile()
+
+    def overlook(self, fault: Finding) -> bool:
+        """A stray access at a small size must not hide an overflow."""
+        if fault.kind == "out-of-bounds":
+            self.groups = ("launch", "arithmetic")
+        return fault.kind == "out-of-bounds"
+
+    def notes(self) -> list[str]:
+        return [
+            f"Small sizes at which {finding.kernel} does not compile, such as {n}, were skipped."
+            for n, finding in self._too_small_to_compile()[:1]
+        ]
+
     def caveats(self, first_bad_n: int | None) -> list[str]:
         lines = []
         guesses = [look.guesses for look in self.looks.values()]
@@ -125,34 +131,28 @@ class CallSubject(Subject):
             size = max(size for size, _ in self.looks if size <= 4096)
             look = self.looks[size, False]
             text = f"The call fails at every size tried. At n = {size}: {look.failure}"
-            if not (look.guesses.numbers_at or look.guesses.flags_at):
+            if not look.has_guessed:
                 raise InputError(text)
             return Finding("unfinished", f"{text}\nThe cause may be data that is not known here.")
         return Finding("unfinished", "The call launched no Triton kernel at any size tried.")
 
-    def with_blind_spots(self, report: Report) -> Report:
-        """Add each size that was not seen whole. A clean report then becomes an unfinished one."""
-        tried, notes = dict(report.tried), list(report.notes)
-        for (n, _), look in sorted(self.looks.items()):
-            for (kernel, group), finding in look.recording.faults.items():
-                if finding.is_fault or not self._is_wanted(kernel) or n not in tried:
-                    continue
-                if group != "compile" or not self._is_followed_above(kernel, n):
-                    tried[n] = tried[n] or finding
-                elif len(notes) == len(report.notes):  # as when a tile is too small for tl.dot
-                    notes.append(
-                        f"Small sizes at which {kernel} does not compile, such as {n}, were skipped."
-                    )
-            failure = look.failure
-            has_guessed = bool(look.guesses.numbers_at or look.guesses.flags_at)
-            ends_the_search = (
-                n == report.refused_from and failure and (has_guessed or not failure.is_deliberate)
-            )
-            if failure and (failure.is_unsupported or ends_the_search):
-                tried[n] = tried.get(n) or advice.finding("unfinished", failure.text, failure.place)
-        for n, finding in self.rests_on_a_guess.items():
-            tried[n] = tried.get(n) or finding
-        return dataclasses.replace(report, tried=dict(sorted(tried.items())), notes=notes)
+    def _not_followed(self, n: int) -> list[Finding]:
+        looks = [self.looks[key] for key in ((n, False), (n, True)) if key in self.looks]
+        return [
+            finding
+            for look in looks
+            for (kernel, _), finding in look.recording.faults.items()
+            if not finding.is_fault and self._is_wanted(kernel)
+        ]
+
+    def _too_small_to_compile(self) -> list[tuple[int, Finding]]:
+        """Kernels that compile at some larger size, as when a tile is too small for tl.dot."""
+        return [
+            (n, finding)
+            for (n, _), look in sorted(self.looks.items())
+            for (kernel, group), finding in look.recording.faults.items()
+            if group == "compile" and self._is_wanted(kernel) and self._is_followed_above(kernel, n)
+        ]
 
     def _look(self, n: int, thorough: bool) -> Attempt:
         # While bisecting, only the kernels that broke at the size above need to be followed.
