@@ -15,12 +15,7 @@ from typing import Any
 import psutil
 
 from truesize.check.arguments import DEFAULTS, from_table
-from truesize.check.report import (
-    VERDICTS,
-    NoReport,
-    Report,
-    attempt,
-)
+from truesize.check.report import VERDICTS, NoReport, Report, attempt
 from truesize.check.request import LAUNCHER, OPTIONS_OF, Request
 from truesize.code import Code
 from truesize.engine.worker.parent import Worker
@@ -82,9 +77,8 @@ def read(path: Path) -> dict[str, Request]:
 
 def _request(shared: dict[str, list[str]], own: dict[str, list[str]], base: Path) -> Request:
     """A check's own value replaces a shared one, but its own list adds to a shared list."""
-    words = (
-        shared | own | {key: shared[key] + own[key] for key in shared if key in own and DEFAULTS[key] == []}
-    )
+    joined = {key: shared[key] + own[key] for key in shared if key in own and DEFAULTS[key] == []}
+    words = shared | own | joined
     way = Request.parse(words["file"] + words.get("call", [])).way
     suitable = {"file", *own, *OPTIONS_OF[way]}
     request = Request.parse([word for key in words if key in suitable for word in words[key]], base)

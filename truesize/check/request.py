@@ -88,9 +88,8 @@ class Request(argparse.Namespace):
         file, linked = read_kernel(self.path), [Path(os.path.abspath(self.base / name)) for name in self.link]
         for path in linked:
             read_kernel(path)  # to refuse it as the main file would be
-        return build_launchers(
-            file, calls, self.flags(self.path), [(path, self.flags(path)) for path in linked]
-        )
+        with_flags = [(path, self.flags(path)) for path in linked]
+        return build_launchers(file, calls, self.flags(self.path), with_flags)
 
     def run_call(self, build: Callable[[], "Launchers"], call: int) -> Report:
         from truesize.check.launchers import call_subject

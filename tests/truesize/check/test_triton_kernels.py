@@ -265,6 +265,32 @@ def tuned(x, n, BLOCK: tl.constexpr, EVEN: tl.constexpr):
     tl.store(x + offsets, 1, mask=None if EVEN else offsets < n)
 
 
+@triton.autotune([triton.Config({"BLOCK": size}) for size in (3, 16, 24)], key=[])
+@triton.heuristics({"LAST": lambda args: args["n"] - 1})
+@triton.jit
+def tuned_with_odd_tiles(x, n, LAST, BLOCK: tl.constexpr):
+    offsets = tl.arange(0, BLOCK)
+    tl.store(x + offsets, 1, mask=offsets <= LAST)
+
+
+@triton.autotune([triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 32})], key=[])
+@triton.jit
+def adds_one(count, BLOCK: tl.constexpr):
+    tl.store(count, tl.load(count) + 1)
+
+
+def counts_its_launches(n):
+    count = torch.zeros(1, dtype=torch.int32, device="cuda")
+    adds_one[(1,)](count)
+    paged[(1,)](new(2, 16), count, 16)
+
+
+@triton.jit
+def needs_a_large_tile(x, BLOCK: tl.constexpr):
+    tl.static_assert(BLOCK >= 16)
+    tl.store(x, 1)
+
+
 @torch.library.custom_op("workbook_tests::rows", mutates_args=())
 def custom_operator(x: torch.Tensor) -> torch.Tensor:
     out = torch.empty_like(x)
@@ -471,6 +497,8 @@ CLEAN = {
     "a line marked to ignore": lambda n: ignored[(min(n, 2**30),)](new(1, dtype=torch.int64), 4096),
     "spin lock": lambda n: spin_lock[(n,)](new(1, dtype=torch.int32), new(n, 4096)),
     "64-bit table from a kernel": lambda n: after_a_kernel_fills_the_table(min(n, 2**14), torch.int64),
+    "tiles that the tuner passes over": lambda n: tuned_with_odd_tiles[(1,)](new(n), n),
+    "a trial's writes do not count": counts_its_launches,
     "launched in chunks": in_chunks,
     "a guard that is just right": lambda n: refuses_large_sizes(n, ROWS - 1),
 }
@@ -507,3 +535,8 @@ def test_what_was_not_seen_is_never_called_clean(name):
     call, reason = UNFINISHED[name]
     checked = check_triton(call, max_n=10_000)
     assert checked.kind == "unfinished" and reason in checked.message, checked
+
+
+def test_a_tile_that_is_too_small_to_compile_is_only_noted():
+    checked = check_triton(lambda n: needs_a_large_tile[(1,)](new(n), min(n, 16)), max_n=10_000)
+    assert checked.kind is None and "does not compile, such as 1, were skipped" in checked.message, checked

@@ -5,19 +5,8 @@ Its role decides which later uses of a wrapped result are faults. Flags in wb/tr
 
 import re
 
+from truesize.check.instrument import hooks
 from truesize.check.instrument.emitter import Emitter, Instruction
-from truesize.check.instrument.hooks import (
-    COUNTER,
-    FROM_DATA,
-    HASHING,
-    LEFT_FACTOR,
-    MIXING,
-    POSITION,
-    QUIET,
-    RIGHT_FACTOR,
-    SHIFTED,
-    UNPACKING,
-)
 
 GRID = {"block", "thread", "grid size"}
 RIGHT_SHIFTS = {"lshr", "ashr"}
@@ -28,17 +17,17 @@ def of_arithmetic(code: Emitter, it: Instruction, a: str, b: str) -> int:
     role = 0 if code.quiet else by_history(code, it.name)
     if it.is_signed:  # no signed wrap is excused, so the role only chooses the advice
         return role
-    for operand, other, factor in ((a, b, LEFT_FACTOR), (b, a, RIGHT_FACTOR)):
+    for operand, other, factor in ((a, b, hooks.LEFT_FACTOR), (b, a, hooks.RIGHT_FACTOR)):
         if _is_hash_constant(it.opcode, operand, role):
-            role |= HASHING
+            role |= hooks.HASHING
         if code.quiet:
             continue
         if _is_hash_recurrence(code, it, operand, other):
-            role |= HASHING
+            role |= hooks.HASHING
         if it.opcode == "mul" and _may_be_multiplier(code, operand, other):
             role |= factor
         if it.opcode == "add" and _literal(operand) is None and not _traits(code, operand) & GRID:
-            role |= SHIFTED if role & (POSITION | COUNTER) == POSITION else 0
+            role |= hooks.SHIFTED if role & (hooks.POSITION | hooks.COUNTER) == hooks.POSITION else 0
     return role
 
 
@@ -46,8 +35,8 @@ def of_narrowing(code: Emitter, it: Instruction, value: str) -> int:
     function = code.module.flow.function(code.name)
     opcode = function.opcode(value)
     if opcode == "xor" and is_shifted_right(code, *function.operands(value)):  # h ^ h >> 32
-        return QUIET | HASHING
-    unpacking = UNPACKING if opcode in (*RIGHT_SHIFTS, "shl", "and", "or", "xor") else 0
+        return hooks.QUIET | hooks.HASHING
+    unpacking = hooks.UNPACKING if opcode in (*RIGHT_SHIFTS, "shl", "and", "or", "xor") else 0
     return unpacking if code.quiet else unpacking | by_history(code, it.name)
 
 
@@ -70,19 +59,19 @@ def is_grid_stride(code: Emitter, it: Instruction, a: str, b: str) -> bool:
 
 def by_history(code: Emitter, value: str) -> int:
     traits = _traits(code, value)
-    role = COUNTER if code.module.flow.function(code.name).is_counter(value) else 0
+    role = hooks.COUNTER if code.module.flow.function(code.name).is_counter(value) else 0
     if "xor" in traits:
-        role |= MIXING
+        role |= hooks.MIXING
     if "data" in traits:
-        return role | FROM_DATA
-    return role | POSITION if "block" in traits else role
+        return role | hooks.FROM_DATA
+    return role | hooks.POSITION if "block" in traits else role
 
 
 def _is_hash_constant(opcode: str, operand: str, role: int) -> bool:
     number = _literal(operand)
     if number is None or opcode not in ("add", "mul") or number % 2 == 0 or number & (number + 1) == 0:
         return False  # the last test is for masks, such as 1023
-    is_loop_step = opcode == "add" and role & COUNTER
+    is_loop_step = opcode == "add" and role & hooks.COUNTER
     return abs(number) >= (2**28 if is_loop_step else 2**20)
 
 

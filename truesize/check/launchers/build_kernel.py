@@ -3,20 +3,8 @@
 import functools
 import re
 
-from truesize.check.instrument import ir, symbols
-from truesize.check.instrument.build import (
-    DYNAMIC_SHARED,
-    Array,
-    Instrumented,
-    arrays_among,
-    cached,
-    hookable,
-    link,
-    module_of,
-    our_ir,
-    parameters_of,
-    rewritten,
-)
+from truesize.check.instrument import build, ir, symbols
+from truesize.check.instrument.build import DYNAMIC_SHARED, Array, Instrumented
 from truesize.check.instrument.flags import Flags
 from truesize.check.instrument.header_cache import Compiled
 from truesize.check.instrument.lines import Sources
@@ -47,25 +35,25 @@ def instrument_named(kernel: Kernel, entry: str, flags: Flags) -> Instrumented:
     device = cuda_mode.compile_unit(unit, kernel.label, cuda_mode.DEVICE, flags)
     sources = Sources([kernel], Headers(flags).users_own(device.headers))
 
-    def build() -> Instrumented:
+    def make() -> Instrumented:
         parts, _ = parsed(device)
         [symbol] = parts.references("wb_kernel")[1:]
         if not parts.is_defined(symbol):
             raise InputError(f"The kernel's body is not in {kernel.label}. Check the file that holds it.")
         return _build(device, symbol, sources)
 
-    return cached(f"{device.digest} {sources.digest}", build)
+    return build.cached(f"{device.digest} {sources.digest}", make)
 
 
 def instrument_launched(device: Compiled, symbol: str, sources: Sources) -> Instrumented | None:
     """None for a library's kernel that runs none of the user's code."""
 
-    def build() -> Instrumented | None:
+    def make() -> Instrumented | None:
         parts, debug = parsed(device)
         files = (debug.file(ir.debug_node(parts.head(name))) for name in parts.reached_from([symbol]))
         return _build(device, symbol, sources) if any(file in sources for file in files) else None
 
-    return cached(f"{device.digest} {symbol} {sources.digest}", build)
+    return build.cached(f"{device.digest} {symbol} {sources.digest}", make)
 
 
 @functools.lru_cache(maxsize=2)
@@ -94,26 +82,26 @@ def _build(device: Compiled, symbol: str, sources: Sources) -> Instrumented:
     text = "\n".join([*kernel.parts.values(), *kernel.support.adapters])
     moved = Symbols(text)
     arrays = _arrays(kernel, moved, debug, sources)
-    module = module_of(debug, sources, {name: moved.parts[name] for name in moved.functions}, arrays)
+    module = build.module_of(debug, sources, {name: moved.parts[name] for name in moved.functions}, arrays)
 
     unit = f'#line 1 "<support>"\n{kernel.support.source}\n#line 1 "<launch>"\n{ENTRY}\n'
-    support_text = our_ir(["ptx.h"], unit).output.decode()
+    support_text = build.our_ir(["ptx.h"], unit).output.decode()
     support, support_debug = Symbols(support_text), ir.DebugInfo(support_text)
-    support_module = module_of(support_debug, sources, hookable(support, support_debug), [])
+    support_module = build.module_of(support_debug, sources, build.hookable(support, support_debug), [])
     module.instrumented |= support_module.instrumented
 
     declared_twice = [name for name in moved.parts if name in support.parts] + ["wb_thread"]
     joined = [
-        rewritten(support_text, support, support_module),
+        build.rewritten(support_text, support, support_module),
         kernel.types,
-        rewritten(text, moved, module),
+        build.rewritten(text, moved, module),
         _thread(moved.head(renamed(symbol)), renamed(symbol), argument_sizes(parts, symbol)),
     ]
     for name in declared_twice:
         joined[0] = re.sub(rf"^declare .*@{re.escape(name)}\(.*", "", joined[0], flags=re.M)
-    library = link("\n".join(joined), arrays, module.declarations | support_module.declarations)
+    library = build.link("\n".join(joined), arrays, module.declarations | support_module.declarations)
     scope = ir.debug_node(parts.head(symbol))
-    name, parameters = debug.field(scope, "name"), parameters_of(scope, debug, sources)
+    name, parameters = debug.field(scope, "name"), build.parameters_of(scope, debug, sources)
     return Instrumented(
         library, sources, name, parameters, arrays, module.thresholds, kernel.support.unsupported
     )
@@ -121,7 +109,7 @@ def _build(device: Compiled, symbol: str, sources: Sources) -> Instrumented:
 
 def _arrays(kernel: Retargeted, moved: Symbols, debug: ir.DebugInfo, sources: Sources) -> list[Array]:
     """Besides the user's arrays, whatever a run may change: a slot starts afresh for each."""
-    arrays = {array.symbol: array for array in arrays_among(moved.parts, moved, debug, sources)}
+    arrays = {array.symbol: array for array in build.arrays_among(moved.parts, moved, debug, sources)}
     for symbol in moved.parts:
         variable = debug.field(ir.debug_node(moved.head(symbol)), "var")
         if variable and re.match(r"\S+ = internal global ", moved.parts[symbol]):
