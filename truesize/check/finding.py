@@ -1,6 +1,8 @@
 """A fault, in words: what happened, where, how to repair it, and which lesson explains it."""
 
 import operator
+import os
+import re
 from dataclasses import dataclass
 
 SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "shl": "<<", "div": "/", "rem": "%"}
@@ -65,3 +67,13 @@ def describe_origin(op: str, bits: int, a: int, b: int, got: int, is_signed: boo
     if is_signed:
         return "signed-overflow", f"{exact}, which overflows a signed {bits}-bit integer."
     return "unsigned-wrap", f"{exact}, which wraps to {got % 2**bits} in {bits} bits."
+
+
+def is_silenced(line: str, comment_start: str) -> bool:
+    return re.search(rf"({comment_start}).*\bworkbook:\s*ignore\b", line, re.I) is not None
+
+
+def shown(path: str) -> str:
+    """A path as the user would type it here."""
+    relative = os.path.relpath(path)
+    return path if relative.startswith("..") else relative

@@ -2,12 +2,12 @@
 
 import hashlib
 import os
-import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from truesize.check.finding import is_silenced, shown
 from truesize.code import Code
 from truesize.engine.unit import file_name
 
@@ -65,13 +65,3 @@ class Sources:
 
     def _index(self, number: int) -> int:
         return max(bisect_left(self._starts, number) - 1, 0)
-
-
-def is_silenced(line: str, comment_start: str) -> bool:
-    return re.search(rf"({comment_start}).*\bworkbook:\s*ignore\b", line, re.I) is not None
-
-
-def shown(path: str) -> str:
-    """A path as the user would type it here."""
-    relative = os.path.relpath(path)
-    return path if relative.startswith("..") else relative

@@ -5,10 +5,10 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from truesize.check import progress
+from truesize.check.finding import shown
 from truesize.check.instrument import header_cache
 from truesize.check.instrument.flags import Flags
 from truesize.check.instrument.header_cache import Compiled
-from truesize.check.instrument.lines import shown
 from truesize.check.launchers import precompiled
 from truesize.check.launchers.headers import INSTALL, Headers
 from truesize.engine.cpu import clang, messages, zig

@@ -4,8 +4,7 @@ import linecache
 import os
 from pathlib import Path
 
-from truesize.check.finding import Finding
-from truesize.check.instrument.lines import is_silenced, shown
+from truesize.check.finding import Finding, is_silenced, shown
 from truesize.check.triton.ttir import Place
 
 LESSON = "12_triton_rows"
