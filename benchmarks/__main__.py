@@ -5,7 +5,7 @@ import sys
 
 from truesize.engine import device
 
-SECTIONS = ("engine", "gpu", "lessons", "checker", "triton", "browser", "classroom")
+SECTIONS = ("engine", "gpu", "lessons", "checker", "triton", "browser", "classroom", "release")
 
 print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 print(f"Kernels run on the {device.current_device().name}: {device.current_device().reason}.")

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import MIB, not_measured, report, watch
-from tests.truesize.check.test_cases import FILES, options
+from tests.support.kernel_cases import FILES, options
 from truesize.check.instrument.flags import NO_FLAGS
 from truesize.check.launchers.headers import Headers
 from workbook import needs

@@ -73,15 +73,17 @@ def encode(values: Any, dtype: str) -> np.ndarray:
     given = np.asarray(values) if isinstance(values, np.ndarray) else np.array(values, dtype=object)
     if given.dtype.name == dtype:
         return given.astype(dtype, copy=False)
-    for value in given.flat if given.dtype.kind not in "biuf" else ():
-        if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
-            raise InputError(f"{value!r:.60} is not a number, so it cannot be {dtype}.")
+    if given.dtype.kind not in "biuf":
+        for value in given.flat:
+            if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
+                raise InputError(f"{value!r:.60} is not a number, so it cannot be {dtype}.")
     if dtype in FLOATS:
         with np.errstate(over="ignore"):
             stored = given.astype("float32" if dtype == "bfloat16" else dtype)
         return _round_to_bfloat16(stored) if dtype == "bfloat16" else stored
     low, high = limits(dtype)
-    for extreme in (given.min(), given.max()) if given.size else ():
+    extremes = [given.min(), given.max()] if given.size else []
+    for extreme in extremes:
         if not low <= np.asarray(extreme).item() <= high:
             raise InputError(f"{extreme} does not fit {dtype}, which holds {low} to {high}.")
     stored = given.astype(dtype)

@@ -246,7 +246,7 @@ def _three_axes(sizes: Any, what: str) -> tuple[int, ...]:
 def _indices(values: np.ndarray, count: int, what: str) -> np.ndarray:
     if values.size and values.dtype.kind not in "iu":
         raise InputError(f"{what}s must be whole numbers below 2**63.")
-    for extreme in (values.min(), values.max()) if values.size else ():
-        if not 0 <= int(extreme) < count:
-            raise InputError(f"{what} {int(extreme):,} is outside 0 to {count - 1:,}.")
+    if values.size and not 0 <= int(values.min()) <= int(values.max()) < count:
+        outside = int(values.min() if values.min() < 0 else values.max())
+        raise InputError(f"{what} {outside:,} is outside 0 to {count - 1:,}.")
     return values.astype("int64", copy=False)

@@ -9,6 +9,12 @@ COMMENT_OR_LITERAL = re.compile(
 )
 DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.M)
 NOT_A_NAME = {"__launch_bounds__", "__maxnreg__", "__cluster_dims__", "__attribute__", "decltype", "sizeof"}
+NAME_BEFORE_BRACKETS = re.compile(r"(\w+)\s*(?:<[^()]*>\s*)?\(")  # f(, or f<int>(
+MACRO_NAME = re.compile(r"\b[A-Z_][A-Z_\d]{3,}\b")
+OPENS_A_VALUE = re.compile(r"=\s*$")
+# Not `template <class T>` or `struct S f()`. Brackets may come before the name, as in `struct alignas(8) S`.
+OPENS_A_TYPE = re.compile(r"\b(struct|class|union|enum)\b[^>()]*(\([^()]*\)[^>()]+)?$")
+EMPTY_ASM = re.compile(r'[^(]*\(\s*""\s*[:)]')
 DEVICE_CODE = re.compile(r"\b(__global__|__device__|constexpr)\b")
 HOST_CODE = (
     r"<<<|\b(cuda[A-Z]\w*_t|cuda[A-Z]\w*\s*[(<]|main\s*\(|(torch|at|c10|thrust)::|PYBIND11_|TORCH_"
@@ -36,6 +42,10 @@ class Declaration:
     @property
     def span(self) -> slice:
         return slice(self.start, self.end)
+
+    @property
+    def short_name(self) -> str:
+        return self.name.split("::")[-1]
 
     @property
     def is_function(self) -> bool:
@@ -93,10 +103,18 @@ def functions(source: str) -> list[Declaration]:
 
 
 def _function_name(head: str) -> str | None:
-    if re.search(r"=\s*$|\b(struct|class|union|enum)\b[^>()]*(\([^()]*\)[^>()]+)?$", head):
+    """The function that the text before a brace declares, if it declares one.
+
+    >>> _function_name("template <class T> __global__ void __launch_bounds__(256) scale(T* x)")
+    'scale'
+    >>> _function_name("struct alignas(16) Pair"), _function_name("int sizes[count(3)] =")
+    (None, None)
+    """
+    if OPENS_A_VALUE.search(head) or OPENS_A_TYPE.search(head):
         return None
-    names = [name for name in re.findall(r"(\w+)\s*(?:<[^()]*>\s*)?\(", head) if name not in NOT_A_NAME]
-    return next((name for name in names if not name.isupper()), names[0] if names else None)
+    names = [name for name in NAME_BEFORE_BRACKETS.findall(head) if name not in NOT_A_NAME]
+    not_macros = [name for name in names if not name.isupper()]
+    return next(iter(not_macros + names), None)
 
 
 def kernels(source: str) -> list[Declaration]:
@@ -127,34 +145,47 @@ def implied_headers(texts: list[str]) -> list[str]:
 
 
 def _name_unsupported(source: str) -> str:
-    """Put calls that explain themselves in place of inline PTX and of launches from device code."""
+    """Put calls that explain themselves in place of inline PTX and of launches from device code.
+
+    >>> _name_unsupported('asm("trap;"); child<<<1, 1>>>(x);').split()
+    ['wb::inline_ptx()', ';', 'wb::nested_launch()', ';']
+    """
     code = COMMENT_OR_LITERAL.sub(lambda match: blank(match[0]), source)
-    for match in reversed(list(UNSUPPORTED.finditer(code))):
-        is_only_a_fence = re.match(r'[^(]*\(\s*""\s*[:)]', source[match.start() :])
-        call = "wb::nested_launch()" if "<<<" in match[0] else "" if is_only_a_fence else "wb::inline_ptx()"
+    for match in reversed(list(UNSUPPORTED.finditer(code))):  # from the end, so that positions hold
+        if "<<<" in match[0]:
+            call = "wb::nested_launch()"
+        elif EMPTY_ASM.match(source, match.start()) and '"=' not in source[match.start() : match.end()]:
+            call = ""  # it sets nothing, so it is only a fence
+        else:
+            call = "wb::inline_ptx()"
         source = source[: match.start()] + call + blank(match[0]) + source[match.end() :]
     return source
 
 
 def _without_host_functions(source: str) -> str:
-    """Blank the functions that launch kernels or call host libraries, and those that call them."""
-    code = code_only(source)
-    on_device = " ".join(code[f.span] for f in functions(source) if DEVICE_CODE.search(f.head))
+    """Blank the functions that launch kernels or call host libraries, and those that call them.
 
-    def may_be_device_code(function: Declaration) -> bool:
-        """A macro before the name, such as C10_DEVICE, may stand for __device__."""
-        name = function.name.split("::")[-1]
-        has_macro = re.search(r"\b[A-Z_][A-Z_\d]{3,}\b", function.head.split(f"{name}(")[0])
-        return bool(DEVICE_CODE.search(function.head) or (has_macro and re.search(rf"\b{name}\b", on_device)))
-
-    candidates = [function for function in functions(source) if not may_be_device_code(function)]
-    marks = HOST_CODE
-    while hosts := [f for f in candidates if re.search(marks, code[f.span])]:
-        candidates = [function for function in candidates if function not in hosts]
-        marks = "|".join(rf"\b{function.name.split('::')[-1]}\s*[(<]" for function in hosts)
+    >>> _without_host_functions("void go() { k<<<1, 1>>>(); } void top() { go(); } int one();").strip()
+    'int one();'
+    """
+    code, everything = code_only(source), functions(source)
+    on_device = " ".join(code[each.span] for each in everything if DEVICE_CODE.search(each.head))
+    undecided = [each for each in everything if not _may_be_device_code(each, on_device)]
+    sign_of_host_code = HOST_CODE
+    while hosts := [each for each in undecided if re.search(sign_of_host_code, code[each.span])]:
         for function in hosts:
             source = blank_code(source, function.start, function.end)
+            undecided.remove(function)
+        sign_of_host_code = "|".join(rf"\b{function.short_name}\s*[(<]" for function in hosts)  # a call
     return source
+
+
+def _may_be_device_code(function: Declaration, on_device: str) -> bool:
+    """A macro before the name, such as C10_DEVICE, may stand for __device__ if device code uses the name."""
+    if DEVICE_CODE.search(function.head):
+        return True
+    before_name = function.head.split(f"{function.short_name}(")[0]
+    return bool(MACRO_NAME.search(before_name) and re.search(rf"\b{function.short_name}\b", on_device))
 
 
 def blank_code(source: str, start: int, end: int) -> str:

@@ -67,7 +67,7 @@ def exercise(
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Judged:
     case_name: str
     runs: list[Run]
     fault: str | None
@@ -84,7 +84,7 @@ class Trial:
     def is_random(self) -> bool:
         return _has_chance(self.case)
 
-    def attempt(self, answer: Any, seed: int, device: str | None) -> Attempt:
+    def judged(self, answer: Any, seed: int, device: str | None) -> Judged:
         runs: list[Run] = []
 
         def run_and_note(launch: Launch) -> Run:
@@ -102,15 +102,15 @@ class Trial:
             warnings.catch_warnings(action="ignore", category=ResultWarning),
         ):
             try:
-                return Attempt(name, runs, judges.call(self.judge.fault, answer, *case, rng=rng))
+                return Judged(name, runs, judges.call(self.judge.fault, answer, *case, rng=rng))
             except (Exception, SystemExit) as error:
-                return Attempt(name, runs, explain(error), error)
+                return Judged(name, runs, explain(error), error)
 
-    def attempts(self, answer: Any, seed: int) -> Iterator[Attempt]:
+    def on_each_device(self, answer: Any, seed: int) -> Iterator[Judged]:
         """The CPU comes first even with a GPU, where work that is done twice at once can pass by luck."""
-        yield (on_cpu := self.attempt(answer, seed, "cpu"))
+        yield (on_cpu := self.judged(answer, seed, "cpu"))
         if on_cpu.runs and truesize.current_device().kind != "cpu":
-            yield self.attempt(answer, seed, None)
+            yield self.judged(answer, seed, None)
 
 
 @dataclass(repr=False)
@@ -134,19 +134,19 @@ class Exercise:
         rounds += [(trial, secrets.randbits(64)) for trial in self.trials if trial.is_random]
         runs: list[Run] = []
         for trial, seed in rounds:
-            for attempt in trial.attempts(answer, seed):
-                runs += attempt.runs
-                if attempt.fault:
-                    return self._failed(answer, attempt)
+            for result in trial.on_each_device(answer, seed):
+                runs += result.runs
+                if result.fault:
+                    return self._failed(answer, result)
         tried = f" in all {len(rounds)} cases that were tried" if len(rounds) > 1 else ""
         return Verdict(f"Right{tried}.", origin(*runs) or "CPU", True)
 
-    def _failed(self, answer: Any, attempt: Attempt) -> Verdict:
-        at, where = f" at {attempt.case_name}" if attempt.case_name else "", origin(*attempt.runs) or "CPU"
+    def _failed(self, answer: Any, result: Judged) -> Verdict:
+        at, where = f" at {result.case_name}" if result.case_name else "", origin(*result.runs) or "CPU"
         if self._is_starter(answer):
-            text = f"Not yet. As it stands{',' if at else ''}{at}: {attempt.fault}"
-            return Verdict(text, where, error=attempt.error)
-        return Verdict(f"Wrong{at}: {attempt.fault}", where, False, error=attempt.error)
+            text = f"Not yet. As it stands{',' if at else ''}{at}: {result.fault}"
+            return Verdict(text, where, error=result.error)
+        return Verdict(f"Wrong{at}: {result.fault}", where, False, error=result.error)
 
     def _is_starter(self, answer: Any) -> bool:
         if "TODO" not in source_of(answer):

@@ -9,8 +9,8 @@ import pytest
 from tests.support.cells import ROOT
 from truesize.check import batch
 from truesize.check.instrument import build, flags, header_cache
-from truesize.check.instrument.symbols import Symbols
 from truesize.engine.cpu import clang
+from truesize.engine.cpu.symbols import Symbols
 from workbook import cli, needs
 
 EXAMPLES = ROOT / "examples"

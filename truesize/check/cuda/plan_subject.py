@@ -101,6 +101,6 @@ class PlanSubject(CudaSubject):
     def _launch(self, n: int) -> Launch:
         """Raises at a size too small to launch, as with `n // 4` blocks or `n - 2` elements."""
         launch = self.launch_at(n)
-        if not launch.block_count * launch.block_threads:
+        if not launch.thread_count:
             raise InputError("The grid or the block is empty at every size tried.")
         return launch

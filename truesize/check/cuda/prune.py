@@ -74,7 +74,7 @@ def _declared(item: source.Declaration, code: str) -> set[str]:
     if re.search(r"\boperator\b", item.head) and "__device__" in item.head:
         return {"operator"}
     if item.is_function:
-        return {item.name.split("::")[-1]}
+        return {item.short_name}
     if re.match(r"\s*(extern\s+)?template\s+\w", code):  # an explicit instantiation
         return set()
     if re.search(r"\benum\b", item.head):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from truesize import source
-from truesize.check.instrument import header_cache, ir
+from truesize.check.instrument import header_cache
 from truesize.check.instrument.dataflow import Flow
 from truesize.check.instrument.emitter import Module, size_of
 from truesize.check.instrument.flags import NO_FLAGS, Flags
@@ -18,10 +18,10 @@ from truesize.check.instrument.header_cache import Compiled
 from truesize.check.instrument.hooks import FIRST_ARRAY_SLOT, slot_address
 from truesize.check.instrument.lines import Sources
 from truesize.check.instrument.rewrite import rewrite_function
-from truesize.check.instrument.symbols import Symbols
 from truesize.code import Kernel
 from truesize.engine import cache
-from truesize.engine.cpu import clang, zig
+from truesize.engine.cpu import clang, ir, zig
+from truesize.engine.cpu.symbols import Symbols
 from truesize.engine.unit import digest, translation_unit
 from truesize.errors import InputError
 
@@ -103,7 +103,7 @@ def with_hooks(kernel: Kernel, plain: Compiled, target: str = clang.HOST) -> Ins
     def build() -> Instrumented:
         text = plain.output.decode()
         debug, symbols = ir.DebugInfo(text), Symbols(text)
-        [entry] = re.findall(rf"^@wb_kernel = .* ptr @({ir.NAME})", text, re.M)
+        entry = symbols.kernel
         if not symbols.is_defined(entry):
             raise InputError(f"The kernel's body is not in {kernel.label}. Check the file that holds it.")
         reached = symbols.reached_from([entry])

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from truesize.check.instrument import ir
+from truesize.engine.cpu import ir
 
 LOCAL = r"%\d+"
 CALL = re.compile(rf"(?:call|invoke) [^@\n]*@({ir.NAME})\((.*)\)")

@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
-from truesize.check.instrument import ir
 from truesize.check.instrument.dataflow import Flow
 from truesize.check.instrument.hooks import PLAIN, QUIET, place_of
 from truesize.check.instrument.lines import Sources
+from truesize.engine.cpu import ir
 
 BITS = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}
 FLOAT_DIGITS = {"float": 24, "double": 53}

@@ -5,10 +5,10 @@ The function still computes what it did. Beside each number, a second value carr
 
 import re
 
-from truesize.check.instrument import ir, symbols
 from truesize.check.instrument import rewrite_memory as memory
 from truesize.check.instrument import rewrite_numbers as numbers
 from truesize.check.instrument.emitter import Emitter, Instruction, Module
+from truesize.engine.cpu import ir, symbols
 
 # Promises of no overflow, which would let the optimiser remove the very thing that we look for.
 PROMISES = re.compile(r"\b(?:nsw|nuw|nusw|exact|inbounds|nneg|disjoint|samesign) ")

@@ -2,9 +2,10 @@
 
 import re
 
-from truesize.check.instrument import ir, rewrite, symbols
+from truesize.check.instrument import rewrite
 from truesize.check.instrument import rewrite_memory as memory
 from truesize.check.instrument.emitter import FLOAT_DIGITS, Emitter, Module, size_of
+from truesize.engine.cpu import ir, symbols
 
 CALL = re.compile(rf"  (?:(%\d+) = )?(?:call|invoke) .*?(?:@({ir.NAME})|%\d+)\(")
 READS_TAGS = re.compile(r"(__)?cuda[A-Z]")  # our CUDA runtime

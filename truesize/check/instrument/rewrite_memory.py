@@ -2,11 +2,11 @@
 
 import re
 
-from truesize.check.instrument import ir, symbols
 from truesize.check.instrument.emitter import BITS, Emitter, Instruction, size_of
 from truesize.check.instrument.hooks import EVENTS, PLAIN
 from truesize.check.instrument.rewrite_intrinsics import result_tag
 from truesize.check.instrument.rewrite_numbers import literal_tag, use_as_address
+from truesize.engine.cpu import ir, symbols
 
 ENDS_THE_KERNEL = dict.fromkeys(("__assert_fail", "__assert_rtn", "abort", "llvm.trap"), "assertion")
 ENDS_THE_KERNEL |= {"_ZN2wb10inline_ptxEv": "inline_ptx", "_ZN2wb13nested_launchEv": "nested_launch"}

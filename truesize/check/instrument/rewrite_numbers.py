@@ -2,9 +2,10 @@
 
 import re
 
-from truesize.check.instrument import ir, roles
+from truesize.check.instrument import roles
 from truesize.check.instrument.emitter import BITS, FLOAT_DIGITS, SIZES, Emitter, Instruction, size_of
 from truesize.check.instrument.hooks import HIGH, MARGIN_COUNT, OPS, PLAIN, ROTATION, SIGNED, UNSIGNED
+from truesize.engine.cpu import ir
 
 BFLOAT16_DIGITS = 8
 

@@ -3,16 +3,17 @@
 import functools
 import re
 
-from truesize.check.instrument import build, ir, symbols
+from truesize.check.instrument import build
 from truesize.check.instrument.build import DYNAMIC_SHARED, Array, Instrumented
 from truesize.check.instrument.flags import Flags
 from truesize.check.instrument.header_cache import Compiled
 from truesize.check.instrument.lines import Sources
-from truesize.check.instrument.symbols import Symbols
 from truesize.check.launchers import cuda_mode
 from truesize.check.launchers.headers import Headers
 from truesize.check.launchers.retarget import Retargeted, renamed
 from truesize.code import Kernel
+from truesize.engine.cpu import ir, symbols
+from truesize.engine.cpu.symbols import Symbols
 from truesize.engine.unit import COMMON_INCLUDE, translation_unit
 from truesize.errors import InputError
 from truesize.launch import SHARED_BYTES_LIMIT
@@ -37,7 +38,7 @@ def instrument_named(kernel: Kernel, entry: str, flags: Flags) -> Instrumented:
 
     def make() -> Instrumented:
         parts, _ = parsed(device)
-        [symbol] = parts.references("wb_kernel")[1:]
+        symbol = parts.kernel
         if not parts.is_defined(symbol):
             raise InputError(f"The kernel's body is not in {kernel.label}. Check the file that holds it.")
         return _build(device, symbol, sources)

@@ -4,16 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from truesize.check.instrument import ir
 from truesize.check.instrument.build import module_of
 from truesize.check.instrument.emitter import is_quiet
 from truesize.check.instrument.header_cache import Compiled
 from truesize.check.instrument.hooks import KERNEL_LIMIT, PARAMETER_LIMIT, VARIABLE_LIMIT
 from truesize.check.instrument.lines import Sources
 from truesize.check.instrument.rewrite_host import rewrite_host_function
-from truesize.check.instrument.symbols import Symbols
 from truesize.check.launchers.build_kernel import argument_sizes, parsed
-from truesize.engine.cpu import clang
+from truesize.engine.cpu import clang, ir
+from truesize.engine.cpu.symbols import Symbols
 from truesize.errors import InputError
 
 DOES_NOTHING = re.compile(r"cublas(?!Lt)[A-Z]\w*")

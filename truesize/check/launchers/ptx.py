@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from truesize.check.instrument import ir
+from truesize.engine.cpu import ir
 
 INTEGERS = {f"{k}{bits}": f"{'' if k == 's' else 'u'}int{bits}_t" for k in "bsu" for bits in (8, 16, 32, 64)}
 TYPES = INTEGERS | {"f32": "float", "f64": "double", "pred": "bool"}

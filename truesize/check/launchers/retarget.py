@@ -2,9 +2,9 @@
 
 import re
 
-from truesize.check.instrument import ir, symbols
-from truesize.check.instrument.symbols import Symbols
 from truesize.check.launchers.support import GRID_BARRIER, Support
+from truesize.engine.cpu import ir, symbols
+from truesize.engine.cpu.symbols import Symbols
 from truesize.errors import InputError
 
 BUILT_INS = {

@@ -2,8 +2,8 @@
 
 import re
 
-from truesize.check.instrument import ir
 from truesize.check.launchers import ptx
+from truesize.engine.cpu import ir
 
 C_TYPES = {"void": "void", "i1": "bool", "ptr": "char*", "float": "float", "double": "double"}
 C_TYPES |= {f"i{bits}": f"int{bits}_t" for bits in (8, 16, 32, 64)}

@@ -18,7 +18,7 @@ from truesize.check.triton.recording import FINAL, Argument, Mode, Recording, Tr
 recording = Recording()  # of the call that is running now
 
 
-class Compiled:
+class KernelHandle:
     """What a launch returns. A wrapper may ask about its resources, and launch it again."""
 
     n_regs, n_spills = 32, 0
@@ -53,13 +53,13 @@ class Compiled:
 
 def launch(
     function: Any, *args: Any, grid: Any, warmup: bool, wb_mode: Mode = FINAL, **kwargs: Any
-) -> Compiled:
+) -> KernelHandle:
     """Stands in for JITFunction.run. `wb_mode` comes from `tune`, through any decorators between the two."""
     for hook in function.pre_run_hooks:
         hook(*args, **kwargs)
     with plain_torch():
         variant, values = lowering.bind(function, args, kwargs)
-    compiled = Compiled(variant, values)
+    compiled = KernelHandle(variant, values)
     if not warmup:
         compiled.launcher(grid(values) if callable(grid) else grid, wb_mode)()
     return compiled
@@ -97,7 +97,8 @@ def _flatten(name: str, kind: Any, value: Any) -> Iterator[Argument]:
         yield Argument(name, "*", value.base)
         yield from (Argument(name, "i64", size) for size in (*value.shape, *value.strides))
         yield Argument(name, "u1", value.padding == "nan")
-        yield Argument(name, "u1", value.round_f32_to_tf32)
+        if hasattr(value, "round_f32_to_tf32"):  # since Triton 3.7
+            yield Argument(name, "u1", value.round_f32_to_tf32)
         yield from (Argument(name, "i32", size) for size in value.shape)
         yield from (Argument(name, "i64", stride) for stride in value.strides)
     elif kind.startswith("*") and not torch.is_tensor(value):

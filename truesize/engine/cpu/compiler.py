@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from truesize import source
 from truesize.code import Code, Kernel
 from truesize.engine import cache, unit
-from truesize.engine.cpu import clang, gpu_rules, messages
+from truesize.engine.cpu import clang, gpu_rules, messages, symbols
 from truesize.engine.cpu.clang import HOST
 from truesize.errors import CompileError, InputError
 
@@ -143,10 +143,10 @@ def _inferred_parameters(job: Job) -> list[str]:
         # LLVM infers nothing about a template, since the linker could choose another copy of it.
         exact = re.sub(r"^define (linkonce|weak)_odr ", "define ", _emit_ir(job), flags=re.M)
         module = clang.run(exact, ["-xir", "-O1", "-S", "-emit-llvm"], job.target).decode()
-        [kernel] = re.findall(rf"^@wb_kernel = .* ptr (@{gpu_rules.NAME})", module, re.M)
-        return re.findall(rf"^define .*{re.escape(kernel)}\((.*)", module, re.M)[0].encode()
+        parts = symbols.Symbols(module)
+        return parts.head(parts.kernel).encode()
 
-    return re.split(r" %\d+", cache.cached(f"parameters {job.key}", infer).decode())
+    return symbols.parameters(cache.cached(f"parameters {job.key}", infer).decode())
 
 
 @functools.lru_cache(maxsize=4)

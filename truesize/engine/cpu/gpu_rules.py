@@ -7,8 +7,9 @@ import itertools
 import re
 from collections.abc import Iterator
 
-NAME = r'(?:"[^"\n]*"|[\w.$-]+)'
-FUNCTION = re.compile(rf"^define [^\n]*?@({NAME})\(.*?^}}", re.M | re.S)
+from truesize.engine.cpu.ir import NAME
+from truesize.engine.cpu.symbols import Symbols
+
 VARIABLE = re.compile(rf"^@({NAME}) = ([\w ]*?)\b(global|constant|alias) (.*)", re.M)
 SHARED_SECTION = ', section "__DATA,wb_shared"'  # how wb/run.h marks a __shared__ variable
 SHARED_MARGIN_BYTES = 4096
@@ -38,7 +39,8 @@ define internal i{bits} @wb.{op}.i{bits}.f{width}({float} %value) alwaysinline {
 
 
 def for_kernel(module: str) -> str:
-    used = _reachable(module, "wb_kernel")
+    symbols = Symbols(module)
+    used = set(symbols.reached_from([symbols.kernel]))
     helpers: set[str] = set()
     steps = itertools.count()
 
@@ -48,7 +50,7 @@ def for_kernel(module: str) -> str:
         text = _saturating_casts(_clamped_shifts(function[0], helpers), helpers)
         return _in_lockstep(_aligned_vectors(text), steps)
 
-    module = "\n".join([FUNCTION.sub(rewrite, with_common_globals(module)), *sorted(helpers)])
+    module = "\n".join([Symbols.replace_parts(with_common_globals(module), rewrite), *sorted(helpers)])
     return _with_shared_table(module, used)
 
 
@@ -86,16 +88,6 @@ def with_common_globals(module: str) -> str:
         return '@"' + use[1].strip('"') + GLOBALS_SUFFIX + '"' if use[1] in names else use[0]
 
     return re.sub(rf'\bc"[^"\n]*"|@({NAME})', renamed, module)  # c"..." is the text of a string
-
-
-def _reachable(module: str, root: str) -> set[str]:
-    texts = {match[1]: match[0] for pattern in (FUNCTION, VARIABLE) for match in pattern.finditer(module)}
-    found, waiting = set(), [root]
-    while waiting:
-        if (name := waiting.pop()) not in found:
-            found.add(name)
-            waiting += re.findall(rf"@({NAME})", texts.get(name, ""))
-    return found
 
 
 def _clamped_shifts(function: str, helpers: set[str]) -> str:

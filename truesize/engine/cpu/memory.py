@@ -72,7 +72,8 @@ class Allocation:
 def with_widest_guards(cleanup: contextlib.ExitStack, reserve: Callable[[contextlib.ExitStack, int], T]) -> T:
     """What `reserve(stack, guard_bytes)` gives, with the widest guards for which there is address space."""
     is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
-    for guard in () if is_limited else GUARD_BYTES[:-1]:  # under a limit, guards would crowd out the heap
+    wide_guards = [] if is_limited else GUARD_BYTES[:-1]  # under a limit, they would crowd out the heap
+    for guard in wide_guards:
         with contextlib.suppress(NoAddressSpace), contextlib.ExitStack() as attempt:
             reserved = reserve(attempt, guard)
             cleanup.push(attempt.pop_all())
@@ -111,8 +112,9 @@ def allocate(
         # Folded another way, a control run also shows where one element has overwritten another.
         sink_bytes = SINK_BYTES if buffer.decoy is None else SINK_BYTES - 3 * mmap.PAGESIZE
         private = _fold(base, folding.plan(size, watched, mmap.PAGESIZE, sink_bytes), pattern)
-    for part in private if any(pattern) else ():
-        raw[part.start : part.start + part.size].view(storage)[:] = contents.background
+    if any(pattern):  # new pages hold zeros already
+        for part in private:
+            raw[part.start : part.start + part.size].view(storage)[:] = contents.background
     return Allocation(raw, lead, elements, None)
 
 
@@ -142,9 +144,9 @@ def _fold(base: int, stretches: list[folding.Stretch], pattern: bytes) -> list[f
 def _file_of(pattern: bytes, size: int) -> IO[bytes]:
     in_memory = hasattr(os, "memfd_create")
     file = open(os.memfd_create("sink"), "r+b") if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
-    piece = pattern * (2**16 // len(pattern))
-    for _ in range(size // len(piece)) if any(pattern) else ():
-        file.write(piece)
+    if any(pattern):
+        piece = pattern * (2**16 // len(pattern))
+        file.writelines([piece] * (size // len(piece)))
     file.truncate(size)
     return file
 

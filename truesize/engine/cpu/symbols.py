@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
-from truesize.check.instrument import ir
+from truesize.engine.cpu import ir
 
 REFERENCE = re.compile(rf'[%c]"[^"]*"|asm [\w ]*"[^"]*"|@({ir.NAME})')
 PART = re.compile(
@@ -22,6 +22,11 @@ class Symbols:
     def replace_parts(module: str, replacement: Callable[[re.Match[str]], str]) -> str:
         """Group 1 of each match is the name of a function that is defined, or else None."""
         return PART.sub(replacement, module)
+
+    @property
+    def kernel(self) -> str:
+        """The function that WB_KERNEL or WB_TRACE was given."""
+        return self.references("wb_kernel")[1]
 
     def references(self, name: str) -> list[str]:
         return [found for found in dict.fromkeys(REFERENCE.findall(self.parts[name])) if found in self.parts]
