@@ -1,5 +1,6 @@
 """Compare what a run gave with what it should have given, and say where they first differ."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,17 @@ import numpy as np
 from truesize import Buffer
 
 
-def difference(got: Any, wanted: Any, name: str = "the result", buffer: Buffer | None = None) -> str | None:
-    """None if the two agree exactly. With a `buffer`, positions are those of its watched elements."""
+def difference(
+    got: Any,
+    wanted: Any,
+    name: str = "the result",
+    buffer: Buffer | None = None,
+    wording: Callable[[tuple[int, ...], Any, Any], str] | None = None,
+) -> str | None:
+    """None if the two agree exactly. With a `buffer`, positions are those of its watched elements.
+
+    `wording(at, got, wanted)` puts a wrong element in other words.
+    """
     got, wanted = _plain(got), _plain(wanted)
     if not isinstance(wanted, np.ndarray) and not isinstance(got, np.ndarray):
         is_same = got is not None and (got == wanted) is True
@@ -21,11 +31,16 @@ def difference(got: Any, wanted: Any, name: str = "the result", buffer: Buffer |
         return f"{name} has shape {got.shape}, but should have {wanted.shape}."
     if got.dtype.kind != wanted.dtype.kind:  # NumPy would compare large integers as floats
         got, wanted = got.astype(object), wanted.astype(object)
-    differs = (got != wanted) & ((got == got) | (wanted == wanted))  # a NaN matches a NaN
-    for at in map(tuple, np.argwhere(differs)[:1]):
+    for at in map(tuple, np.argwhere(differs(got, wanted))[:1]):
+        if wording:
+            return wording(at, got[at], wanted[at])
         position = ", ".join(map(str, at)) if buffer is None else buffer.watched()[at]
         return f"element {position} of {name} is {got[at]}, but should be {wanted[at]}."
     return None
+
+
+def differs(got: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    return (got != wanted) & ((got == got) | (wanted == wanted))  # a NaN matches a NaN
 
 
 def _plain(value: Any) -> Any:

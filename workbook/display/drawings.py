@@ -1,161 +1,268 @@
-"""The parts that lessons' pictures share: bits, bars, a ruler and a log axis."""
+"""The rows that pictures are made of. `picture.add` stacks them downwards."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from workbook.display import picture as paint
-from workbook.display.picture import Picture, Tile
+from workbook.display.picture import INKS, PAPERS, WIDTH, Colour, Picture, Tile, power_name, text_width
 
-LEFT, RIGHT = 50, 770
 ZERO, ONE, LOST, NO_ROOM = range(4)
-BIT_TILES = [
-    Tile("0", paint.LIGHT),
-    Tile("1", paint.BLUE),
-    Tile("a 1 that is lost", paint.RED, "x"),
-    Tile("no room", paint.PAPER, ".", "#aab1bd"),
-]
 
 
-def power_name(power: int) -> str:
-    return f"2{paint.superscript(power)}"
+@dataclass
+class Row:
+    """Once it is added to a picture, a row knows where it lies, so that more can be drawn on it."""
+
+    gap: float = field(default=0, kw_only=True)  # left empty above it
+
+    def place(self, picture: Picture, top: float, left: float, right: float) -> float:
+        self.picture, self.top, self.left, self.right = picture, top + self.gap, left, right
+        return self.gap + self.draw()
+
+    def draw(self) -> float:
+        """Draw from `top` down, between `left` and `right`, and return the height that was used."""
+        raise NotImplementedError
+
+    def label(self, text: str, y: float, bold: bool = True) -> None:
+        """Words in the left margin."""
+        self.picture.text(self.left - 8, y, text, 14, align="right", bold=bold)
 
 
-def bits(
-    picture: Picture,
-    y: float,
-    value: int,
-    count: int = 64,
-    kept: range | None = None,
-    places: tuple[int, ...] = (),
-    left: float = LEFT,
-    right: float = RIGHT,
-) -> Callable[[int], float]:
-    """A row, 22 high, of the lowest `count` bits. A 1 outside `kept` is lost. `places` get a label below.
+@dataclass
+class Caption(Row):
+    """Lines of text. `mono` is for a program's own words."""
 
-    Returns the x of the middle of each place.
-    """
-    kept = range(count) if kept is None else kept
-    cell = min(int(right - left) // count // 2 * 2, 40)
+    text: str
+    bold: bool = False
+    mono: bool = False
+    colour: str = Colour.INK
 
-    def x(place: int) -> float:
-        return right - (place + 0.5) * cell
+    def draw(self) -> float:
+        size, lines = 13.33 if self.mono else 15 if self.bold else 14, self.text.split("\n")
+        for i, line in enumerate(lines):
+            y = self.top + 12 + 19 * i
+            self.picture.text(self.left, y, line, size, self.colour, bold=self.bold, mono=self.mono)
+        return 5 + 19 * len(lines)
 
-    kinds = []
-    for place in reversed(range(count)):
-        is_one = value >> place & 1
-        kinds.append((ONE if is_one else ZERO) if place in kept else (LOST if is_one else NO_ROOM))
-    picture.cells(right - cell * count, y, [kinds], BIT_TILES, cell, 22)
-    for place, kind in zip(reversed(range(count)), kinds, strict=True):
-        if cell >= 16 and kind in (ZERO, ONE):
-            picture.text(x(place) - 1, y + 10, str(kind), 14, paint.PAPER if kind else paint.GREY, "center")
-    for place in places:
-        picture.line([x(place)] * 2, [y + 22, y + 27], linewidth=1)
-        picture.text(x(place), y + 38, power_name(place), 14, align="center")
-    return x
+    def aside(self, text: str, size: float = 14, **style: Any) -> None:
+        """More words, at the right end of the first line."""
+        self.picture.text(self.right, self.top + 12, text, size, align="right", **style)
 
 
-def bars(
-    picture: Picture,
-    y: float,
-    values: Mapping[str, float],
-    caption: Callable[[float], str] = "{:,}".format,
-    limit: float | None = None,
-    left: float = 170,
-    right: float = 620,
-    step: float = 36,
-) -> Callable[[float], float]:
-    """A labelled bar for each value, `step` apart. What passes `limit` is hatched. Returns a value's x."""
-    largest = max(*values.values(), limit or 0) or 1
+@dataclass
+class Legend(Row):
+    tiles: Sequence[Tile]
 
-    def x(value: float) -> float:
-        return left + (right - left) * value / largest
-
-    for i, (label, value) in enumerate(values.items()):
-        middle = y + step * i
-        picture.text(left - 10, middle, label, align="right")
-        picture.box(left, middle - 12, x(value) - left, 24, paint.PALE_BLUE)
-        if limit is not None and value > limit:
-            over = max(3, x(value) - x(limit))
-            picture.box(x(limit), middle - 12, over, 24, paint.PALE_RED, edgecolor=paint.RED, hatch="//")
-        picture.text(right + 14, middle, caption(value))
-    if limit is not None:
-        picture.line([x(limit)] * 2, [y - 18, y + step * (len(values) - 1) + 18], paint.INK, linestyle="--")
-    return x
+    def draw(self) -> float:
+        x = self.left
+        for tile in self.tiles:
+            self.picture.cells(x, self.top + 3, [[0]], [tile], 18, 18)
+            self.picture.text(x + 25, self.top + 12, tile.label, 14)
+            x += 50 + text_width(tile.label, 14)
+        return 24
 
 
-@dataclass(frozen=True)
-class Axis:
-    """A line at height y, with its ticks below. `x(value)` is a value's place, kept within the line."""
+@dataclass
+class Bits(Row):
+    """The lowest `count` bits. A 1 outside `kept` is lost. `places` get a label below, and one is `boxed`."""
 
-    picture: Picture
-    y: float
-    x: Callable[[float], float]
+    TILES = (
+        Tile("0", Colour.LIGHT),
+        Tile("1", Colour.BLUE),
+        Tile("a 1 that is lost", Colour.RED, "x"),
+        Tile("no room", Colour.PAPER, ".", "#aab1bd"),
+    )
+
+    value: int
+    count: int = 64
+    kept: range | None = None
+    places: Sequence[int] = ()
+    boxed: int | None = None
+    name: str = ""
+
+    def x(self, place: int) -> float:
+        return self.right - (place + 0.5) * self.cell
+
+    def draw(self) -> float:
+        picture, y = self.picture, self.top + 2
+        self.cell = cell = min(int(self.right - self.left) // self.count // 2 * 2, 40)
+        kinds = {place: self._kind(place) for place in reversed(range(self.count))}
+        picture.cells(self.right - cell * self.count, y, [list(kinds.values())], self.TILES, cell, 22)
+        self.label(self.name, y + 10)
+        for place, kind in kinds.items():
+            if cell >= 16 and kind in (ZERO, ONE):
+                colour = Colour.PAPER if kind == ONE else Colour.GREY
+                picture.text(self.x(place) - 1, y + 10, str(kind), 14, colour, "center")
+        for place in self.places:
+            picture.line([self.x(place)] * 2, [y + 22, y + 27], linewidth=1)
+            picture.text(self.x(place), y + 38, power_name(place), 14, align="center")
+        if self.boxed is not None:
+            left = self.x(self.boxed) - cell / 2 - 2
+            picture.box(left, y - 2, cell + 2, 25, edgecolor=Colour.INK, linewidth=2)
+        return 52 if self.places else 28
+
+    def _kind(self, place: int) -> int:
+        is_one = self.value >> place & 1
+        if self.kept is None or place in self.kept:
+            return ONE if is_one else ZERO
+        return LOST if is_one else NO_ROOM
+
+
+@dataclass
+class Grid(Row):
+    """Cell (r, c) looks like tiles[kinds[r, c]]. `rows` and `cols` label some of them, by number."""
+
+    kinds: Any
+    tiles: Sequence[Tile]
+    cell: tuple[int, int]  # an even width and height
+    rows: Mapping[int, str] = field(default_factory=dict)
+    cols: Mapping[int, str] = field(default_factory=dict)
+    bold: Container[str] = ()  # of those labels
+
+    def x(self, col: float) -> float:
+        return self.left + self.cell[0] * (col + 0.5)
+
+    def y(self, row: float) -> float:
+        return self.top + self.cell[1] * (row + 0.5)
+
+    def draw(self) -> float:
+        self.picture.cells(self.left, self.top, self.kinds, self.tiles, *self.cell)
+        height = self.cell[1] * len(self.kinds)
+        for row, text in self.rows.items():
+            self.label(text, self.y(row), text in self.bold)
+        for col, text in self.cols.items():
+            y = self.top + height + 11
+            self.picture.text(self.x(col), y, text, 14, align="center", bold=text in self.bold)
+        return height + (22 if self.cols else 2)
+
+    def frame(self, row: float, col: float, rows: float = 1, cols: float = 1) -> None:
+        """A frame round so many cells, with its middle at (row, col)."""
+        width, height = max(12, cols * self.cell[0]), max(12, rows * self.cell[1])
+        x, y = self.x(col) - width / 2, self.y(row) - height / 2
+        for colour, thickness in ((Colour.PAPER, 5), (Colour.INK, 2)):
+            self.picture.box(x, y, width, height, edgecolor=colour, linewidth=thickness)
+
+
+@dataclass
+class Strip(Row):
+    """A few elements side by side. `lines` are their positions, their inputs, and last their results."""
+
+    lines: Mapping[str, Sequence[str]]
+    are_right: Sequence[bool | None]
+    split: int = 0  # how many come before a break, if there is one
+
+    def draw(self) -> float:
+        for i, (name, words) in enumerate(self.lines.items()):
+            y, is_result = self.top + 12 + 28 * i, i == len(self.lines) - 1
+            self.label(name, y)
+            for column, (word, right) in enumerate(zip(words, self.are_right, strict=True)):
+                x = self.left + 88 * column + (14 if 0 < self.split <= column else 0)
+                if i:
+                    self.picture.box(x, y - 13, 84, 26, PAPERS[right] if is_result else Colour.PALE_BLUE)
+                text = f"✗ {word}" if is_result and right is False else word
+                size, colour = 14 if text_width(text, 14) < 80 else 13, INKS[right if is_result else None]
+                self.picture.text(x + 42, y, text, size, colour, "center")
+        return 28 * len(self.lines)
+
+
+@dataclass
+class Ruler(Row):
+    """A scale from `low` to `high`, such as a stretch of memory, with `room` above its line to draw in."""
+
+    low: float
+    high: float
+    ticks: Mapping[int, str]
+    room: float = 24
+    name: str = ""
+    is_log: bool = False
+
+    @property
+    def y(self) -> float:
+        return self.top + self.room
+
+    def x(self, value: float) -> float:
+        """A value's place, kept within the line."""
+        scale = math.log2 if self.is_log else lambda value: value
+        low, at, high = map(scale, (self.low, min(max(value, self.low), self.high), self.high))
+        return self.left + (self.right - self.left) * (at - low) / (high - low or 1)
+
+    def draw(self) -> float:
+        self.picture.line([self.left, self.right], [self.y] * 2, linewidth=1)
+        self.label(self.name, self.y - 12)
+        for value, label in self.ticks.items():
+            self.picture.line([self.x(value)] * 2, [self.y, self.y + 5], linewidth=1)
+            self.picture.text(self.x(value), self.y + 17, label, 14, align="center")
+        return self.room + (30 if self.ticks else 4)
 
     def span(self, start: float, end: float, fill: str, label: str = "", hatch: str = "") -> None:
         """A band, 22 high, that stands on the line."""
         left, width = self.x(start), max(2, self.x(end) - self.x(start))
-        edge = paint.GREY if hatch else "none"
+        edge = Colour.GREY if hatch else "none"
         self.picture.box(left, self.y - 23, width, 22, fill, edgecolor=edge, linewidth=0, hatch=hatch)
-        if label:
-            self.picture.text(left + width / 2, self.y - 12, label, 14, align="center")
+        self.picture.text(left + width / 2, self.y - 12, label, 14, align="center")
 
-    def mark(self, value: float, label: str = "", colour: str = paint.INK, height: float = 36) -> None:
+    def mark(self, value: float, label: str = "", colour: str = Colour.INK, height: float = 36) -> None:
         """A pin that points down at a value, with a label on top."""
-        x = self.x(value)
-        self.picture.line([x, x], [self.y - height, self.y - 5], colour, marker="v", ms=9, markevery=[1])
-        half = paint.text_width(label, 14, bold=True) / 2
-        middle = min(max(x, half + 6), paint.WIDTH - half - 6)
+        self.picture.arrow([self.x(value)] * 2, [self.y - height, self.y - 5], colour)
+        half = text_width(label, 14, bold=True) / 2
+        middle = min(max(self.x(value), half + 6), WIDTH - half - 6)
         self.picture.text(middle, self.y - height - 11, label, 14, colour, "center", bold=True)
 
     def jump(self, start: float, end: float, label: str = "", height: float = 56) -> None:
         """An arrow from one value over to another, as for a wrap."""
         xs, top = [self.x(start)] * 2 + [self.x(end)] * 2, self.y - height
-        ys = [self.y, top, top, self.y - 6]
-        self.picture.line(xs, ys, paint.RED, linewidth=2, marker="v", ms=10, markevery=[3])
-        self.picture.text((xs[0] + xs[-1]) / 2, top - 12, label, 14, paint.RED, "center", bold=True)
+        self.picture.arrow(xs, [self.y, top, top, self.y - 6], Colour.RED, linewidth=2)
+        self.picture.text((xs[0] + xs[-1]) / 2, top - 12, label, 14, Colour.RED, "center", bold=True)
 
 
 def ruler(
-    picture: Picture,
-    y: float,
-    low: float,
-    high: float,
-    ticks: Mapping[int, str],
-    left: float = LEFT,
-    right: float = RIGHT,
-) -> Axis:
-    """An even scale from `low` to `high`, such as a stretch of memory. `ticks` maps values to labels."""
-
-    def x(value: float) -> float:
-        return left + (right - left) * (min(max(value, low), high) - low) / (high - low or 1)
-
-    return _draw_axis(Axis(picture, y, x), ticks, left, right)
+    picture: Picture, y: float, low: float, high: float, ticks: Mapping[int, str], **sides: float
+) -> Ruler:
+    """A ruler whose line is at height y, for a picture that is not made of rows."""
+    return picture.add(Ruler(low, high, ticks, room=0), top=y, **sides)
 
 
-def log_axis(
-    picture: Picture,
-    y: float,
-    largest: int,
-    ticks: Mapping[int, str] | None = None,
-    left: float = LEFT,
-    right: float = RIGHT,
-) -> Axis:
-    """A scale from 1 to `largest` on which each doubling takes the same room."""
-    top = max(1, math.log2(max(largest, 1)))
-
-    def x(value: float) -> float:
-        return left + (right - left) * min(math.log2(max(value, 1)), top) / top
-
-    if ticks is None:
-        powers = range(0, int(top) + 1, 2 if top <= 20 else 4 if top <= 40 else 8)
-        ticks = {2**power: power_name(power) if power else "1" for power in powers}
-    return _draw_axis(Axis(picture, y, x), ticks, left, right)
+def power_ticks(largest: int) -> dict[int, str]:
+    """Ticks for a ruler on which each doubling takes the same room."""
+    top = largest.bit_length() - 1
+    powers = range(0, top + 1, 2 if top <= 20 else 4 if top <= 40 else 8)
+    return {2**power: power_name(power) if power else "1" for power in powers}
 
 
-def _draw_axis(axis: Axis, ticks: Mapping[int, str], left: float, right: float) -> Axis:
-    axis.picture.line([left, right], [axis.y] * 2, linewidth=1)
-    for value, label in ticks.items():
-        axis.picture.line([axis.x(value)] * 2, [axis.y, axis.y + 5], linewidth=1)
-        axis.picture.text(axis.x(value), axis.y + 17, label, 14, align="center")
-    return axis
+@dataclass
+class Braces(Row):
+    """Each label goes under a stretch of the row above, from one value or place to another."""
+
+    above: Bits | Ruler
+    stretches: Mapping[str, tuple[int, int]]
+
+    def draw(self) -> float:
+        overhang = self.above.cell / 3 if isinstance(self.above, Bits) else 0
+        for label, ends in self.stretches.items():
+            left, right = sorted(map(self.above.x, ends))
+            xs = [left - overhang] * 2 + [right + overhang] * 2
+            self.picture.line(xs, [self.top, self.top + 6, self.top + 6, self.top], linewidth=1)
+            self.picture.text((left + right) / 2, self.top + 19, label, 14, align="center")
+        return 30
+
+
+@dataclass
+class Tried(Row):
+    """Markers on the ruler above for the sizes that were right, wrong or neither, and `words` for each."""
+
+    above: Ruler
+    outcomes: Mapping[int, bool | None]
+    words: Mapping[bool | None, str]
+    neither: str = Colour.GREY
+
+    def draw(self) -> float:
+        legend = self.left
+        for level, (right, label) in enumerate(self.words.items()):
+            if xs := [self.above.x(n) for n, outcome in self.outcomes.items() if outcome is right]:
+                ys, size = [self.above.y - 11 - 11 * level] * len(xs), 11 if right is False else 8
+                colour = self.neither if right is None else INKS[right]
+                self.picture.dots([*xs, legend], [*ys, self.top + 12], right, size, colour)
+                self.picture.text(legend + 12, self.top + 12, label, 14)
+                legend += 44 + text_width(label, 14)
+        return 24

@@ -29,6 +29,9 @@ def exercise(
     function: str | None = None,
     guard: bool = False,
     trap: bool = True,
+    spare: int = 0,
+    unwritten: bool = False,
+    note: Callable[..., str] | None = None,
     breaks: Callable[[int], Any] | None = None,
     broken: Mapping[str, Any] | None = None,
     judge: Callable[..., str | None] | None = None,
@@ -53,9 +56,10 @@ def exercise(
     elif broken:
         chosen, cases = judges.catches(reference, broken), [()]
     elif launch:
-        chosen = judges.kernel(reference, launch, trap)
+        kernel = judges.KernelJudge(reference, launch, trap, spare, unwritten, note)
+        chosen = Judge(kernel.fault, judges.case_names(launch, after=1))
     elif callable(reference):
-        chosen = judges.function(reference, function, guard, trap)
+        chosen = judges.function(reference, function, guard, trap, note)
     elif reference is not None:
         chosen, cases = judges.value(reference), [()]
     else:

@@ -10,9 +10,8 @@ import numpy as np
 
 import truesize
 from truesize import InputError, Kernel, Launch, Run, WorkbookError
-from workbook.display import drawings
-from workbook.display import picture as paint
 from workbook.display.comparing import difference
+from workbook.display.drawings import Bits, Caption, Ruler, Tried, power_ticks
 from workbook.display.explorer import Explorer
 from workbook.display.picture import Picture
 from workbook.display.reports import check_kernel, trace
@@ -20,11 +19,7 @@ from workbook.display.size import Size
 from workbook.display.text import Text, with_separators
 
 IN_PYTHON = "Python, in this notebook"
-MARKERS = {
-    True: ("right", paint.GREEN, "o"),
-    False: ("wrong", paint.RED, "X"),
-    None: ("tried", paint.GREY, "s"),
-}
+WORDS = {True: "right", False: "wrong", None: "tried"}
 TEXT_LINES = 7
 ALT = "The sizes tried so far, marked right or wrong on a logarithmic axis, above the result."
 
@@ -61,6 +56,16 @@ def explore(
         still=still if isinstance(still, tuple) else (still,),
         to_picture=Stock(controls).draw,
     )
+
+
+def slider(draw: Callable[..., Any], *sizes: Size, still: Any = None) -> Callable[..., Explorer]:
+    """A lesson's `explore`. It takes the arguments of `draw` but for the sizes, and follows their cells."""
+
+    def explore_with(*args: Any, **options: Any) -> Explorer:
+        given = inspect.signature(draw).bind_partial(*args, **options)  # so the sizes come after them
+        return explore(functools.partial(draw, *given.args, **given.kwargs), *sizes, still=still)
+
+    return explore_with
 
 
 def _first_bad_size(kernel: Kernel, launch: dict[str, Any]) -> int:
@@ -149,31 +154,20 @@ class Stock:
         at = ", ".join(f"{size.name} = {value}" for size, value in zip(self._sizes, values, strict=True))
         headline, _, details = text.verdict.partition("\n")
         picture = Picture(f"{at}: {headline}", text.right, text.where or IN_PYTHON, details, 320, ALT)
-        self._draw_tried(picture, values[0])
+        size, largest = self._sizes[0], max(2, int(self._sizes[0].largest))
+        axis = picture.add(Ruler(1, largest, power_ticks(largest), room=68, is_log=True))
+        axis.mark(values[0], f"{size.name} = {values[0]:,}", height=48)
+        picture.add(Tried(axis, self._tried, WORDS))
         lines = with_separators(details).splitlines()
         wrapped = [part for line in lines for part in textwrap.wrap(line, 96, drop_whitespace=len(line) > 96)]
-        for i, line in enumerate(wrapped[:TEXT_LINES]):
-            picture.text(20, 172 + 19 * i, line, size=13.33, mono=True)
+        if wrapped:
+            picture.add(Caption("\n".join(wrapped[:TEXT_LINES]), mono=True), left=20)
         _draw_numbers(picture, numbers)
         return picture
-
-    def _draw_tried(self, picture: Picture, value: int) -> None:
-        size = self._sizes[0]
-        axis = drawings.log_axis(picture, 126, size.largest)
-        axis.mark(value, f"{size.name} = {value:,}", height=48)
-        legend = 20
-        for row, (right, (label, colour, marker)) in enumerate(MARKERS.items()):
-            if xs := [axis.x(n) for n, outcome in self._tried.items() if outcome is right]:
-                ys = [116 - 12 * row] * len(xs)
-                picture.line([*xs, legend], [*ys, 308], colour, linestyle="", marker=marker, ms=10)
-                picture.text(legend + 12, 308, label, size=14)
-                legend += 80
 
 
 def _draw_numbers(picture: Picture, numbers: dict[str, int]) -> None:
     count = 40 if all(int(number).bit_length() < 40 for number in numbers.values()) else 72
-    for i, (label, number) in enumerate(numbers.items()):
-        y, is_last = 186 + 50 * i, i == len(numbers) - 1
-        picture.text(drawings.LEFT, y - 12, f"{label}: {number:,}", 14, bold=True)
-        places = tuple(place for place in (0, 8, 16, 24, 32, 48, 64) if place < count and is_last)
-        drawings.bits(picture, y, int(number), count, places=places)
+    for i, (label, number) in enumerate(numbers.items(), 1):
+        places = [place for place in (0, 8, 16, 24, 32, 48, 64) if place < count and i == len(numbers)]
+        picture.add(Caption(f"{label}: {number:,}", bold=True), Bits(int(number), count, places=places))

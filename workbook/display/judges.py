@@ -1,6 +1,7 @@
 """How each kind of answer is judged in one case. A judge returns the fault in words, or None."""
 
 import dataclasses
+import functools
 import inspect
 import math
 import random
@@ -13,7 +14,7 @@ import numpy as np
 
 import truesize
 from truesize import Buffer, Code, HostCode, InputError, Kernel, Launch, WorkbookError, parse_size
-from workbook.display.comparing import difference
+from workbook.display.comparing import difference, differs
 from workbook.display.reports import trace
 from workbook.display.text import explain
 
@@ -43,32 +44,93 @@ def call(function: Callable[..., Any], *args: Any, rng: np.random.Generator) -> 
     return function(*args, rng=rng) if "rng" in inspect.signature(function).parameters else function(*args)
 
 
-def kernel(reference: Callable[..., Any], launch: Callable[..., Launch], trap: bool) -> Judge:
-    names = case_names(reference)
+@dataclass(frozen=True)
+class KernelJudge:
+    """Runs a kernel beside its reference. docs/lessons.md explains the options."""
 
-    def fault(answer: Any, *case: Any, rng: np.random.Generator) -> str | None:
+    reference: Callable[..., Any]
+    launch: Callable[..., Launch]
+    trap: bool
+    spare: int
+    unwritten: bool
+    note: Callable[..., str] | None
+
+    def fault(self, answer: Any, *case: Any, rng: np.random.Generator) -> str | None:
         if not isinstance(answer, Kernel):
             return f"this check takes the name of a %%kernel cell, not {answer!r:.60}."
-        job = call(launch, answer, *case, rng=rng).with_buffers()
-        if trap and (overflow := overflow_in(job)):
-            return overflow
-        outputs, wanted = truesize.run(job).outputs, _expected(job, reference)
-        for buffer, got in zip(job.buffers, outputs, strict=True):
-            position = job.position_of(buffer)
-            name = names[position] if position < len(names) else f"argument {position + 1}"
-            if wrong := difference(got, wanted[buffer], name, buffer):
+        job = call(self.launch, answer, *case, rng=rng).with_buffers()
+        if not self.trap:
+            return self._wrong_result(job)
+        if self.spare:  # an overrun is harmless, so the plainer news can come first
+            return self._wrong_result(job) or overflow_in(job)
+        return overflow_in(job) or self._wrong_result(job)
+
+    def _wrong_result(self, job: Launch) -> str | None:
+        roomy = {buffer: _with_spare(buffer, self.spare) for buffer in job.buffers}
+        outputs = truesize.run(_with_buffers(job, roomy)).outputs
+        wanted = _expected(job, self.reference)
+        for buffer, output in zip(job.buffers, outputs, strict=True):
+            watched, name = buffer.watched(), self._name(job, buffer)
+            got, past_end = np.split(output.ravel(), [watched.size])
+            wording = functools.partial(self._wording, job, buffer)
+            if wrong := difference(got.reshape(watched.shape), wanted[buffer], name, buffer, wording):
                 return wrong
+            before = roomy[buffer].initial_output().ravel()[watched.size :]
+            for i in np.flatnonzero(differs(past_end, before)):
+                return f"{name}[{buffer.count + i}] was written, but there are only {buffer.count} elements."
         return None
 
-    return Judge(fault, case_names(launch, after=1))
+    def _name(self, job: Launch, buffer: Buffer) -> str:
+        names, position = case_names(self.reference), job.position_of(buffer)
+        return names[position] if position < len(names) else f"argument {position + 1}"
+
+    def _wording(self, job: Launch, buffer: Buffer, at: tuple[int, ...], got: Any, wanted: Any) -> str:
+        position, before = buffer.watched()[at], buffer.initial_output()[at]
+        place = f"element {position}"
+        if len(buffer.shape) == 2:
+            place = "row {}, column {}".format(*divmod(position, buffer.shape[1]))
+        is_marked = self.unwritten and buffer is job.buffers[-1]
+        found = "was never written" if is_marked and got == before else f"is {got}"
+        due = "left alone" if is_marked and wanted == before else wanted
+        note = f" {self.note(at, *_arguments(job))}" if self.note else ""
+        return f"{place} of {self._name(job, buffer)} {found}, but should be {due}.{note}"
+
+
+def _arguments(launch: Launch) -> list[Any]:
+    """As the reference gets them: an array of the watched elements for each buffer, or pointer into one."""
+    arrays = {buffer: buffer.initial_output() for buffer in launch.buffers}
+    args = [getattr(arg, "buffer", arg) for arg in launch.args]
+    return [arrays[arg] if isinstance(arg, Buffer) else arg for arg in args]
 
 
 def _expected(launch: Launch, reference: Callable[..., Any]) -> dict[Buffer, Any]:
-    """The reference gets an array for each buffer. It changes them in place, or returns the last one."""
-    arrays = {buffer: buffer.initial_output() for buffer in launch.buffers}
-    args = [getattr(arg, "buffer", arg) for arg in launch.args]  # a pointer stands for its buffer
-    result = reference(*(arrays[arg] if isinstance(arg, Buffer) else arg for arg in args))
+    """The reference changes its arrays in place, or returns the last one."""
+    args = _arguments(launch)
+    result = reference(*args)
+    arrays = {buffer: args[launch.position_of(buffer)] for buffer in launch.buffers}
     return arrays if result is None else {**arrays, launch.buffers[-1]: result}
+
+
+def _with_spare(buffer: Buffer, spare: int) -> Buffer:
+    """With more elements after its end. They repeat the last value, which is a harmless one to read."""
+    if not spare:
+        return buffer
+    fill, watch = buffer.fill, buffer.watch
+    if np.ndim(fill):
+        values = fill if np.size(fill) == buffer.count else buffer.initial_output()
+        fill = np.pad(np.ravel(values), (0, spare), "edge")
+    if watch is not None:
+        watch = np.append(buffer.watched(), buffer.count + np.arange(spare))
+    return Buffer(buffer.dtype, buffer.count + spare, fill, watch)
+
+
+def _with_buffers(launch: Launch, others: Mapping[Buffer, Buffer]) -> Launch:
+    def swapped(arg: Any) -> Any:
+        if hasattr(arg, "buffer"):
+            return dataclasses.replace(arg, buffer=swapped(arg.buffer))
+        return others.get(arg, arg) if isinstance(arg, Buffer) else arg
+
+    return dataclasses.replace(launch, args=[swapped(arg) for arg in launch.args])
 
 
 def unsilenced(answer: Kernel) -> Kernel:
@@ -89,30 +151,32 @@ def overflow_in(launch: Launch) -> str | None:
         for buffer in launch.buffers
         if np.ndim(buffer.fill) and buffer.count > TRACED_ELEMENTS
     }
-    args = [plain.get(arg, arg) if isinstance(arg, Buffer) else arg for arg in launch.args]
     blocks = launch.chosen_blocks()
     if blocks is not None:
         blocks = np.union1d(blocks[:TRACED_BLOCKS], blocks[-TRACED_BLOCKS:])
-    traced = trace(dataclasses.replace(launch, args=args, blocks=blocks), obey_ignore=False)
+    traced = trace(dataclasses.replace(_with_buffers(launch, plain), blocks=blocks), obey_ignore=False)
     return None if traced.right else f"it is not safe.\n{traced.verdict}"
 
 
-def trapping(answer: Any, name: str) -> Callable[..., Any]:
+def _trapping(answer: Any, name: str) -> Callable[..., Any]:
     """A function of a %%cpp cell, in which a signed overflow is an error."""
     if not isinstance(answer, HostCode):
         raise InputError(f"this check takes the name of a %%cpp cell, not {answer!r:.60}.")
     return dataclasses.replace(answer, traps_overflow=True)[name]
 
 
-def function(reference: Callable[..., Any], name: str | None, guard: bool, trap: bool) -> Judge:
+def function(
+    reference: Callable[..., Any], name: str | None, guard: bool, trap: bool, note: Callable[..., str] | None
+) -> Judge:
     def fault(answer: Any, *case: Any) -> str | None:
         if name:
-            answer = trapping(answer, name) if trap or not isinstance(answer, HostCode) else answer[name]
+            answer = _trapping(answer, name) if trap or not isinstance(answer, HostCode) else answer[name]
         if not callable(answer):
             return f"this check takes a function, not {answer!r:.60}."
         wanted = reference(*case)
         if not guard:
-            return difference(answer(*case), wanted)
+            wrong = difference(answer(*case), wanted)
+            return f"{wrong} {note(*case)}" if wrong and note else wrong
         is_due, why = wanted and not isinstance(wanted, str), wanted or "should be refused"
         try:
             answer(*case)

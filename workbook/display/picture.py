@@ -25,15 +25,24 @@ from PIL import Image, ImageDraw, ImageFont
 from workbook.display.text import MARKS, with_separators
 
 WIDTH, HEIGHT = 820, 350  # with its controls, this fits a 1280 x 720 projector
-TOP = 46  # where the drawing may begin
+TOP = 44  # where the drawing may begin
 SCALE = 1.5  # device pixels to a pixel, for sharp text
-INK, GREY, LIGHT, PAPER = "#1c2330", "#596273", "#e6e9ee", "#ffffff"
-BLUE, PALE_BLUE = "#2f62ad", "#c5d7f2"
-GREEN, PALE_GREEN = "#14693c", "#d9f0e1"
-RED, PALE_RED = "#b8350a", "#fde0d2"
-AMBER, PALE_AMBER = "#8a5a00", "#fbeec8"
+LEFT, RIGHT = 50, 770  # the usual margins of a row
 ALIGNMENTS = {"left": 0, "center": 0.5, "right": 1}
-BANNERS = {True: (GREEN, PALE_GREEN), False: (RED, PALE_RED), None: (INK, LIGHT)}
+
+
+class Colour:
+    INK, GREY, LIGHT, PAPER = "#1c2330", "#596273", "#e6e9ee", "#ffffff"
+    BLUE, PALE_BLUE = "#2f62ad", "#c5d7f2"
+    GREEN, PALE_GREEN = "#14693c", "#d9f0e1"
+    RED, PALE_RED = "#b8350a", "#fde0d2"
+    AMBER, PALE_AMBER = "#8a5a00", "#fbeec8"
+
+
+# How right, wrong and neither look.
+INKS = {True: Colour.GREEN, False: Colour.RED, None: Colour.INK}
+PAPERS = {True: Colour.PALE_GREEN, False: Colour.PALE_RED, None: Colour.LIGHT}
+MARKERS = {True: "o", False: "X", None: "s"}
 
 
 def bytes_in_words(count: int) -> str:
@@ -41,8 +50,8 @@ def bytes_in_words(count: int) -> str:
     return f"{count / 1000**power:,.4g} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB', 'EB')[power]}"
 
 
-def superscript(number: int) -> str:
-    return str(number).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
+def power_name(power: int) -> str:
+    return "2" + str(power).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
 
 
 def text_width(text: str, size: float = 15, bold: bool = False, mono: bool = False) -> float:
@@ -56,7 +65,7 @@ class Tile:
     label: str
     colour: str
     mark: str = ""  # "x", "/" or "."
-    mark_colour: str = PAPER
+    mark_colour: str = Colour.PAPER
 
     def pixels(self, width: int, height: int) -> np.ndarray:
         y, x = np.mgrid[:height, :width]
@@ -67,7 +76,7 @@ class Tile:
         which = shapes.get(self.mark, centre < (0.2 if self.mark == "." else 0)).astype(int)
         if min(width, height) >= 15:  # large cells get a gap between them
             which[-2:], which[:, -2:] = 2, 2
-        return (to_rgba_array([self.colour, self.mark_colour, PAPER]) * 255).astype("uint8")[which]
+        return (to_rgba_array([self.colour, self.mark_colour, Colour.PAPER]) * 255).astype("uint8")[which]
 
 
 class Picture:
@@ -92,15 +101,22 @@ class Picture:
         self._to_device = Affine2D().scale(SCALE, -SCALE).translate(0, height * SCALE)
         self._pixels = np.asarray(self._renderer.buffer_rgba())
         self._pixels[:] = 255
-        ink, paper = BANNERS[self.right]
+        self.next_top: float = TOP  # of the next row
         headline = MARKS[self.right] + with_separators(verdict)
-        self.box(0, 0, WIDTH, 36, paper)
+        self.box(0, 0, WIDTH, 36, PAPERS[self.right])
         fitting = int(18 * (WIDTH - 30) / max(1, text_width(headline, 18, bold=True)))
-        self.text(12, 18, headline, size=max(11, min(18, fitting)), colour=ink, bold=True)
-        self.text(WIDTH - 10, height - 12, where, size=13, colour=GREY, align="right")
+        self.text(12, 18, headline, size=max(11, min(18, fitting)), colour=INKS[self.right], bold=True)
+        self.text(WIDTH - 10, height - 12, where, size=13, colour=Colour.GREY, align="right")
 
     def __repr__(self) -> str:
         return f"{MARKS[self.right]}{self.verdict}\n{self.details}".rstrip()
+
+    def add(self, *rows: Any, top: float | None = None, left: float = LEFT, right: float = RIGHT) -> Any:
+        """Draw each row below the one before, and return the last. `top` starts a new column."""
+        self.next_top = self.next_top if top is None else top
+        for row in rows:
+            self.next_top += row.place(self, self.next_top, left, right)
+        return rows[-1] if rows else None
 
     def text(
         self,
@@ -108,7 +124,7 @@ class Picture:
         y: float,
         text: str,
         size: float = 15,
-        colour: str = INK,
+        colour: str = Colour.INK,
         align: str = "left",
         bold: bool = False,
         mono: bool = False,
@@ -123,9 +139,17 @@ class Picture:
         """A rectangle. `style` is matplotlib's: edgecolor, linewidth, hatch."""
         self._draw(Rectangle((x, y), width, height, facecolor=fill, **style))
 
-    def line(self, xs: Any, ys: Any, colour: str = GREY, **style: Any) -> None:
+    def line(self, xs: Any, ys: Any, colour: str = Colour.GREY, **style: Any) -> None:
         """A line or markers. `style` is matplotlib's: linewidth, linestyle, marker, ms."""
         self._draw(Line2D(xs, ys, color=colour, **style))
+
+    def arrow(self, xs: Any, ys: Any, colour: str = Colour.INK, head: str = "v", **style: Any) -> None:
+        """A line with a `head` at its end: "v", "^", "<" or ">"."""
+        self.line(xs, ys, colour, marker=head, ms=9, markevery=[-1], **style)
+
+    def dots(self, xs: Any, ys: Any, right: bool | None, size: float = 10, colour: str = "") -> None:
+        """Green discs for right, red crosses for wrong, and squares for neither."""
+        self.line(xs, ys, colour or INKS[right], linestyle="", marker=MARKERS[right], ms=size)
 
     def cells(self, x: float, y: float, kinds: Any, tiles: Sequence[Tile], width: int, height: int) -> None:
         """A grid in which cell (r, c) looks like tiles[kinds[r, c]]. Give an even cell width and height."""
@@ -133,12 +157,6 @@ class Picture:
         grid = stamps[np.asarray(kinds, dtype=int)].transpose(0, 2, 1, 3, 4)
         under, image = self._overlap(x * SCALE, y * SCALE, grid.reshape(len(grid) * grid.shape[1], -1, 4))
         under[:] = image
-
-    def legend(self, x: float, y: float, tiles: Sequence[Tile], across: float = 0, down: float = 26) -> None:
-        for i, tile in enumerate(tiles):
-            left, middle = (x + i * across, y) if across else (x, y + i * down)
-            self.cells(left, middle - 9, [[0]], [tile], 18, 18)
-            self.text(left + 25, middle, tile.label, size=14)
 
     def png(self) -> bytes:
         file = io.BytesIO()

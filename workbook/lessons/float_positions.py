@@ -1,29 +1,20 @@
 """Lesson 11: pictures of whole numbers rounded to floats, and the exercises' checks."""
 
-import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 import torch
+from numpy.random import Generator
 
-from workbook.display import drawings
-from workbook.display import picture as paint
-from workbook.display.exercise import exercise
-from workbook.display.explore import explore as slider
-from workbook.display.explorer import Explorer
-from workbook.display.picture import Picture
-from workbook.display.size import Size
+import workbook as wb
+from workbook.drawing import INKS, Bits, Caption, Colour, Picture, Ruler, slider
 
 __all__ = ["PYTORCH", "check_boundary", "check_rotary", "check_test", "draw_hand", "explore"]
 
 PYTORCH = f"PyTorch {torch.__version__}, on the CPU"
-POSITION = Size("position", [257, 2049, 65520, 2**24 + 1], {"The report": 1857}, largest=2**25)
+POSITION = wb.Size("position", [257, 2049, 65520, 2**24 + 1], {"The report": 1857}, largest=2**25)
 FREQUENCIES = 1 / 10000 ** (torch.arange(0, 32, 2) / 32)
-
-
-def explore(store: Callable[[torch.Tensor], torch.Tensor]) -> Explorer:
-    return slider(functools.partial(draw, store), POSITION)
 
 
 def draw(store: Callable[[torch.Tensor], torch.Tensor], position: int) -> Picture:
@@ -40,24 +31,20 @@ def draw(store: Callable[[torch.Tensor], torch.Tensor], position: int) -> Pictur
     ticks = {int(value): f"{value:,.0f}" for value in becomes.values() if value in becomes}
     if len(ticks) * len(f"{position:,}") > 60:  # too many to label
         ticks = {value: label if value % 4 == 0 else "" for value, label in ticks.items()}
-    axis = drawings.ruler(picture, 180, first - 1, first + 17, ticks, left=130)
-    picture.text(12, 92, "positions", 14, paint.GREY)
-    picture.text(12, 180, name, 14, paint.GREY)
+    axis = picture.add(Ruler(first - 1, first + 17, ticks, room=136, name=name), left=110)
+    axis.label("positions", 92)
     for number, value in becomes.items():
-        colour, marker = (paint.GREEN, "o") if value == number else (paint.RED, "X")
         width = 3.5 if number == position else 1
-        xs = [axis.x(number), axis.x(value)]
-        picture.line(xs, [92, 180], colour, linewidth=width, marker=marker, ms=10, markevery=[0])
+        picture.line([axis.x(number), axis.x(value)], [92, axis.y], INKS[value == number], linewidth=width)
+        picture.dots([axis.x(number)], [92], value == number)
     picture.text(axis.x(position), 70, f"{position:,}", bold=True, align="center")
     if becomes[position] not in becomes:
-        picture.text(axis.x(becomes[position]), 197, f"to {becomes[position]:,.0f}", 14, paint.RED, "center")
+        picture.text(axis.x(becomes[position]), 197, f"to {becomes[position]:,.0f}", 14, Colour.RED, "center")
 
-    digits, length = 1 - round(math.log2(torch.finfo(stored.dtype).eps)), position.bit_length()
-    caption = (
-        f"{position:,} in binary. {name} keeps {digits} digits from the first 1, and rounds off the rest."
-    )
-    picture.text(drawings.LEFT, 244, caption, 14)
-    drawings.bits(picture, 260, position, 26, range(max(length - digits, 0), 26), places=(0, 8, 16, 24))
+    digits = 1 - round(math.log2(torch.finfo(stored.dtype).eps))
+    rule = f"{name} keeps {digits} digits from the first 1, and rounds off the rest."
+    bits = Bits(position, 26, kept=range(max(position.bit_length() - digits, 0), 26), places=(0, 8, 16, 24))
+    picture.add(Caption(f"{position:,} in binary. {rule}", gap=22), bits)
     return picture
 
 
@@ -65,23 +52,21 @@ def draw_hand(model: torch.nn.Module, dtype: torch.dtype) -> Picture:
     """The cosine of the third frequency, at the last 48 of 2,048 positions."""
     positions = torch.arange(2000, 2048)
     got, truth = model(positions, dtype)[:, 2].double(), _cosines(positions)[:, 2]
-    right = (got - truth).abs().max() < 0.01
+    right = bool((got - truth).abs().max() < 0.01)
     verdict = f"48 positions get {len(got.unique())} different cosines"
-    picture = Picture(
-        verdict, right, PYTORCH, height=300, alt="The true wave, and the model's values over it."
-    )
-    axis = drawings.ruler(picture, 246, 2000, 2048, {p: f"{p:,}" for p in range(2000, 2049, 8)}, left=70)
+    alt = "The true wave, and the model's values over it."
+    picture = Picture(verdict, right, PYTORCH, height=300, alt=alt)
+    key = Caption("The line is the true cosine at each position. The large marks are the model's.")
+    axis = picture.add(key, Ruler(2000, 2048, {p: f"{p:,}" for p in range(2000, 2049, 8)}, room=180), left=70)
     for level in (-1, 0, 1):
-        picture.text(56, 154 - 80 * level, str(level), 14, paint.GREY, "right")
+        axis.label(str(level), 156 - 80 * level, bold=False)
     xs = [axis.x(p) for p in positions.tolist()]
-    colour, marker = (paint.GREEN, "o") if right else (paint.RED, "X")
-    picture.line(xs, (154 - 80 * truth).tolist(), paint.BLUE, marker=".")
-    picture.line(xs, (154 - 80 * got).tolist(), colour, linestyle="", marker=marker, ms=9)
-    picture.text(70, 52, "The line is the true cosine at each position. The large marks are the model's.", 14)
+    picture.line(xs, (156 - 80 * truth).tolist(), Colour.BLUE, marker=".")
+    picture.dots(xs, (156 - 80 * got).tolist(), right, size=9)
     return picture
 
 
-# ---- The exercises
+explore = slider(draw, POSITION)
 
 
 def _cosines(positions: torch.Tensor) -> torch.Tensor:
@@ -93,13 +78,7 @@ def _some_position_moves_by_ten(last: int) -> bool:
     return bool((positions.bfloat16().long() - positions).abs().max() >= 10)
 
 
-def _rotary_fault(
-    make: Callable[[], torch.nn.Module],
-    dtype: torch.dtype,
-    autocast: bool,
-    end: int,
-    rng: np.random.Generator,
-) -> str | None:
+def _rotary_fault(make: Any, dtype: torch.dtype, autocast: bool, end: int, rng: Generator) -> str | None:
     positions = torch.from_numpy(rng.integers(end, size=200))
     model = make().to(dtype)
     with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
@@ -126,8 +105,8 @@ class _Rotary(torch.nn.Module):
         return angles.cos().to(dtype)
 
 
-check_boundary = exercise(breaks=_some_position_moves_by_ten)
-check_rotary = exercise(
+check_boundary = wb.exercise(breaks=_some_position_moves_by_ten)
+check_rotary = wb.exercise(
     cases=[
         (dtype, autocast, end)
         for autocast in (False, True)
@@ -137,7 +116,7 @@ check_rotary = exercise(
     judge=_rotary_fault,
     starter="8170ee",
 )
-check_test = exercise(
+check_test = wb.exercise(
     lambda: _Rotary("none"),
     broken={
         "its frequencies are rounded when the model is converted": lambda: _Rotary("buffer"),

@@ -1,5 +1,6 @@
 """The homework's checks. They run an answer and compare what it does, so no solution is written here."""
 
+import functools
 import hashlib
 import operator
 import unicodedata
@@ -68,12 +69,9 @@ def _padded_bytes(rows: int, cols: int, item_bytes: int, align: int) -> int:
     return total if total <= INT64_MAX else -1
 
 
-def _near_the_limit(extra_rows: int) -> Callable[[np.random.Generator], tuple[int, ...]]:
-    def draw(rng: np.random.Generator) -> tuple[int, ...]:
-        row = [int(rng.integers(2, top)) for top in (2 ** rng.integers(2, 40), 17, 1000)]
-        return INT64_MAX // _padded_bytes(1, *row) + extra_rows, *row
-
-    return draw
+def _near_the_limit(extra_rows: int, rng: np.random.Generator) -> tuple[int, ...]:
+    row = [int(rng.integers(2, top)) for top in (2 ** rng.integers(2, 40), 17, 1000)]
+    return INT64_MAX // _padded_bytes(1, *row) + extra_rows, *row
 
 
 check_padded_bytes = exercise(
@@ -82,7 +80,7 @@ check_padded_bytes = exercise(
         (3, 5, 4, 16),
         (3, 8, 4, 16),
         (range(1, 10**6), range(1, 10**6), range(1, 17), range(1, 1000)),
-        *[_near_the_limit(extra_rows) for extra_rows in (0, 1) * 4],
+        *[functools.partial(_near_the_limit, extra_rows) for extra_rows in (0, 1) * 4],
         (range(2**32, 2**33), range(2**32, 2**33), 1, 1),
         (2**32, 2**32, 1, 1),
         (1, range(2**61, 2**61 + 2**40), 8, 1),

@@ -1,23 +1,17 @@
 """Lesson 08: the picture of one thread's trips round a grid-stride loop, and the exercises' checks."""
 
-import functools
 import importlib.metadata
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-import truesize
-from truesize import Buffer, Kernel, Launch, Run, cdiv
-from workbook.display import drawings
-from workbook.display import picture as paint
-from workbook.display.exercise import exercise
-from workbook.display.explore import explore as slider
-from workbook.display.explorer import Explorer
-from workbook.display.picture import Picture
-from workbook.display.size import Size
-from workbook.display.text import Text, show
+import workbook as wb
+from truesize import Buffer, Kernel, Launch, Run, WorkbookError, cdiv
+from workbook.drawing import INKS, Colour, Picture, power_name, ruler, slider
 
 __all__ = [
     "NEAR_THE_STEPS_LIMIT",
@@ -29,23 +23,28 @@ __all__ = [
     "installed_macro",
 ]
 
-NEAR_THE_COUNTERS_LIMIT = Size("n", [2**30 + 1], {"The report": 2**30 + 1}, largest=2**33)
-NEAR_THE_STEPS_LIMIT = Size("n", [2**32 - 1023, 2**32 + 1], {"The report": 2**30 + 1}, largest=2**33)
+NEAR_THE_COUNTERS_LIMIT = wb.Size("n", [2**30 + 1], {"The report": 2**30 + 1}, largest=2**33)
+NEAR_THE_STEPS_LIMIT = wb.Size("n", [2**32 - 1023, 2**32 + 1], {"The report": 2**30 + 1}, largest=2**33)
+HEADER = "include/ATen/cuda/detail/KernelUtils.h"
 
 
 def installed_macro() -> tuple[str, str]:
     """The text of PyTorch's loop macro, and where it is from. Importing torch would only cost time."""
     torch = importlib.metadata.distribution("torch")
-    header = Path(str(torch.locate_file("torch/include/ATen/cuda/detail/KernelUtils.h"))).read_text()
-    [macro] = re.findall(r"#define CUDA_KERNEL_LOOP_TYPE(?:.*\\\n)*.*\n", header)
+    # A wheel keeps its headers in the package, and conda-forge in the environment.
+    folders = [Path(str(torch.locate_file("torch"))), Path(sys.prefix)]
+    headers = [path for folder in folders if (path := folder / HEADER).exists()]
+    if not headers:
+        raise WorkbookError(f"This PyTorch was installed without its {HEADER}.")
+    [macro] = re.findall(r"#define CUDA_KERNEL_LOOP_TYPE(?:.*\\\n)*.*\n", headers[0].read_text())
     return macro, f"upstream's macro, PyTorch {torch.version}"
 
 
-def describe(launch: Launch, *sources: str) -> Text:
+def describe(launch: Launch, *sources: str) -> Any:
     """Run a `walk` kernel that has a thread for every element, and say where its last thread went."""
-    run = truesize.run(launch)
+    run = wb.run(launch)
     verdict, right = _judge(launch, run)
-    return show(verdict, run, *sources, right=right)
+    return wb.show(verdict, run, *sources, right=right)
 
 
 def _judge(launch: Launch, run: Run) -> tuple[str, bool]:
@@ -67,24 +66,24 @@ def _due(launch: Launch) -> list[int]:
     return list(range(block * launch.block_threads + thread, n, step)[: diary.count])
 
 
-def explore(launch: Callable[..., Launch], kernel: Kernel, size: Size = NEAR_THE_COUNTERS_LIMIT) -> Explorer:
-    return slider(functools.partial(draw, launch, kernel), size)
+def explore(launch: Callable[..., Launch], kernel: Kernel, size: Any = NEAR_THE_COUNTERS_LIMIT) -> Any:
+    return slider(draw, size)(launch, kernel)
 
 
 def draw(launch: Callable[..., Launch], kernel: Kernel, n: int) -> Picture:
     job = launch(kernel, n)
-    run = truesize.run(job)
+    run = wb.run(job)
     alt = "Each value of one thread's counter, a row for each trip, over the tensor's place in memory."
     picture = Picture(*_judge(job, run), run.where, alt=alt)
 
     step, due = job.block_count * job.block_threads, _due(job)
     high = max(2**32, 2 * step)
-    ticks = {-(2**31): "−2³¹", 0: "0"} | {2**p: drawings.power_name(p) for p in range(31, high.bit_length())}
-    axis = drawings.ruler(picture, 296, -(2**31), high, ticks, left=24, right=470)
-    picture.box(axis.x(0), 66, max(2, axis.x(n) - axis.x(0)), 230, paint.PALE_BLUE)
-    picture.text(axis.x(0), 54, "the tensor", 14, paint.BLUE, bold=True)
+    ticks = {-(2**31): "−2³¹", 0: "0"} | {2**p: power_name(p) for p in range(31, high.bit_length())}
+    axis = ruler(picture, 296, -(2**31), high, ticks, left=24, right=470)
+    picture.box(axis.x(0), 66, max(2, axis.x(n) - axis.x(0)), 230, Colour.PALE_BLUE)
+    picture.text(axis.x(0), 54, "the tensor", 14, Colour.BLUE, bold=True)
     picture.line([axis.x(2**31)] * 2, [66, 296], linestyle=":")
-    picture.text(axis.x(2**31) + 4, 284, "an int ends here", 14, paint.GREY)
+    picture.text(axis.x(2**31) + 4, 284, "an int ends here", 14, Colour.GREY)
     picture.text(660, 54, "i", 14, align="right", bold=True)
 
     diary = run.outputs[0].tolist()
@@ -93,25 +92,23 @@ def draw(launch: Callable[..., Launch], kernel: Kernel, n: int) -> Picture:
     picture.line([axis.x(i) for i in diary], rows, linewidth=1.5)
     if len(diary) > 1 and diary[1] != (true_sum := diary[0] + step):
         xs = [axis.x(diary[0]), axis.x(true_sum)]
-        picture.line(xs, rows[:2], linestyle="--", marker="s", ms=11, markevery=[1], mfc=paint.PAPER)
-        picture.text(490, 296, f"□ step 1 should give {true_sum:,}", 14, paint.GREY)
+        picture.line(xs, rows[:2], linestyle="--", marker="s", ms=11, markevery=[1], mfc=Colour.PAPER)
+        picture.text(490, 296, f"□ step 1 should give {true_sum:,}", 14, Colour.GREY)
     for trip, (i, y) in enumerate(zip(diary, rows, strict=True)):
         if i >= n:
-            note, colour, marker = "not below n: stop", paint.INK, "s"
+            note, right = "not below n: stop", None
         elif i in diary[:trip]:
-            note, colour, marker = "the same again", paint.RED, "X"
+            note, right = "the same again", False
         elif i in due:
-            note, colour, marker = "its own element", paint.GREEN, "o"
+            note, right = "its own element", True
         else:
-            note, colour, marker = "outside the tensor" if i < 0 else "not its element", paint.RED, "X"
-        picture.line([axis.x(i)], [y], colour, marker=marker, ms=11)
-        picture.text(490, y, f"step {trip}" if trip else "start", 14, paint.GREY)
-        picture.text(660, y, f"{i:,}", 14, colour, "right")
-        picture.text(674, y, note, 14, colour)
+            note, right = "outside the tensor" if i < 0 else "not its element", False
+        picture.dots([axis.x(i)], [y], right, size=11)
+        picture.text(490, y, f"step {trip}" if trip else "start", 14, Colour.GREY)
+        picture.text(660, y, f"{i:,}", 14, INKS[right], "right")
+        picture.text(674, y, note, 14, INKS[right])
     return picture
 
-
-# ---- The exercises
 
 CAPPED = Kernel("""
 __global__ void capped(int64_t n, int* turned_negative) {
@@ -133,7 +130,7 @@ __global__ void walk(int64_t n, unsigned block, unsigned thread, int64_t* diary)
 
 def _turns_negative(n: int) -> bool:
     launch = Launch(CAPPED, 1000, 256, [n, Buffer("int32", 1)], blocks=[(n - 1) // 256 % 1000])
-    return bool(truesize.run(launch).outputs[0][0])
+    return bool(wb.run(launch).outputs[0][0])
 
 
 def _add_launch(kernel: Kernel, n: int, blocks: int, block: int, rng: np.random.Generator) -> Launch:
@@ -144,8 +141,8 @@ def _add_launch(kernel: Kernel, n: int, blocks: int, block: int, rng: np.random.
     return Launch(kernel, blocks, block, [x, n], blocks=threads // block)
 
 
-check_boundary = exercise(breaks=_turns_negative)
-check_loop = exercise(
+check_boundary = wb.exercise(breaks=_turns_negative)
+check_loop = wb.exercise(
     lambda x, n: x + 1,
     [
         (range(20_000, 90_000), range(2, 8), range(32, 513, 32)),
@@ -155,7 +152,7 @@ check_loop = exercise(
     _add_launch,
     starter="bf5409",
 )
-check_test = exercise(
+check_test = wb.exercise(
     WALK,
     broken={
         "the start has 32 bits": WALK.edit("(int64_t)blockIdx", "blockIdx"),

@@ -9,29 +9,24 @@ import numpy as np
 
 import workbook as wb
 from truesize import InputError
-from workbook.display import drawings, judges
-from workbook.display import picture as paint
-from workbook.display.picture import Picture
-from workbook.display.text import MARKS
+from workbook.drawing import INKS, MARKS, Bits, Caption, Legend, Picture, power_name, slider
 
 __all__ = ["MODEL", "check_fits", "check_inside", "draw", "explore"]
 
 MODEL = "model of TVM's constructor, on the CPU with -fwrapv"
 INT64_MAX, UINT64_MAX = 2**63 - 1, 2**64 - 1
-LEFT, RIGHT = 14, 806
 
 
 def explore(construct: Any, *constructors: Any, cols: int = 2) -> Any:
     """A slider over n, for the shape (n, cols) with no ids. It starts below the widest wrap in reach."""
     wraps = {bits: 2**bits // math.gcd(2**bits, cols) for bits in (64, 32)}
     wraps = {bits: n for bits, n in wraps.items() if n <= INT64_MAX}
-    reports = {f"product wraps at {drawings.power_name(bits)}": n for bits, n in sorted(wraps.items())}
+    reports = {f"product wraps at {power_name(bits)}": n for bits, n in sorted(wraps.items())}
     if cols == 2:
         reports = {"2³⁰ (turns negative)": 2**30, "2³¹ (#20272)": 2**31}
-    size = wb.Size(
-        "n", [*wraps.values()], reports, smallest=0, largest=INT64_MAX, why_largest="it is an int64"
-    )
-    return wb.explore(functools.partial(_draw_rows, construct, constructors, cols), size)
+    why = "it is an int64"
+    size = wb.Size("n", [*wraps.values()], reports, smallest=0, largest=INT64_MAX, why_largest=why)
+    return slider(_draw_rows, size)(construct, constructors, cols)
 
 
 def _draw_rows(construct: Any, constructors: Any, cols: int, n: int) -> Picture:
@@ -52,28 +47,23 @@ def draw(construct: Any, *constructors: Any, shape: tuple[int, int], count: int 
     alt = "The true product in binary, and below it the bits that each constructor keeps and loses."
     picture = Picture(verdict, not wrong, MODEL, details, 162 + 62 * len(answers), alt)
 
-    draw_bits = functools.partial(
-        drawings.bits, picture, count=max(66, true.bit_length()), left=LEFT, right=RIGHT
-    )
-    picture.text(LEFT, 58, f"The true product is {true:,}", bold=True)
-    draw_bits(71, true, places=(0, 16, 32, 48, 64))
-    for i, (code, answer) in enumerate(answers):
-        y, is_right = 136 + 62 * i, code.label not in wrong
+    add, length = functools.partial(picture.add, left=14, right=806), max(66, true.bit_length())
+    add(Caption(f"The true product is {true:,}", bold=True), Bits(true, length, places=range(0, 65, 16)))
+    for code, answer in answers:
         # A refusal gives the product away, as TVM's does. To accept is to take it for the count.
         compared = re.search(r"(-?\d+) vs\. ", answer)
         seen = count if answer == "accepted" else int(compared[1]) if compared else None
-        luck = ", by luck" if is_right and seen not in (None, true) else ""
-        decision = MARKS[is_right] + answer.split(":")[0] + luck
-        picture.text(RIGHT, y, decision, 16, paint.GREEN if is_right else paint.RED, "right", bold=True)
         if seen is None:
-            picture.text(LEFT, y, f"{code.label} has no product to compare", bold=True)
-            picture.text(LEFT, y + 23, answer.partition(": ")[2][:90], 14)
-            continue
-        sign, width = "  (its top bit is the sign)" if seen < 0 else "", _width(construct, code)
-        picture.text(LEFT, y, f"{code.label} takes it for {seen:,}{sign}", bold=True)
-        draw_bits(y + 13, true - true % 2**width + seen % 2**width, kept=range(width))
-    for x, tile in zip((LEFT, 70, 126, 280), drawings.BIT_TILES, strict=True):
-        picture.legend(x, picture.height - 16, [tile])
+            heading = add(Caption(f"{code.label} has no product to compare", bold=True, gap=8))
+            add(Caption(answer.partition(": ")[2][:90]))
+        else:
+            sign, width = "  (its top bit is the sign)" if seen < 0 else "", _width(construct, code)
+            heading = add(Caption(f"{code.label} takes it for {seen:,}{sign}", bold=True, gap=8))
+            add(Bits(true - true % 2**width + seen % 2**width, length, kept=range(width)))
+        is_right = code.label not in wrong
+        luck = ", by luck" if is_right and seen not in (None, true) else ""
+        heading.aside(MARKS[is_right] + answer.split(":")[0] + luck, 16, colour=INKS[is_right], bold=True)
+    add(Legend(Bits.TILES, gap=10))
     return picture
 
 
@@ -83,28 +73,16 @@ def _width(construct: Any, code: Any) -> int:
     return next((bits for bits in (8, 16, 32) if construct(code, (2**bits,), 0) == "accepted"), 64)
 
 
-def _inside_fault(answer: Any, start: int, extent: int, devices: int) -> str | None:
-    got, is_negative = judges.trapping(answer, "inside")(start, extent, devices), min(start, extent) < 0
-    why = "a bound is negative" if is_negative else f"the sum is {start + extent}"
-    wanted = not is_negative and start + extent <= devices
-    return None if got == wanted else f"it says {str(got).lower()}, but {why}."
-
-
-def _fits_fault(answer: Any, shape: tuple[int, ...], limit: int) -> str | None:
-    got, true = judges.trapping(answer, "fits")(shape, len(shape), limit), math.prod(shape)
-    return None if got == (true <= limit) else f"it says {str(got).lower()}, but the product is {true}."
-
-
 def _range_at_the_edge(rng: np.random.Generator) -> tuple[int, int, int]:
     start, extent = rng.integers(1, 2 ** rng.integers(1, 63, size=2)).tolist()
     return start, extent, start + extent - int(rng.integers(2))
 
 
-def _shape_at_the_edge(rng: np.random.Generator) -> tuple[tuple[int, ...], int]:
+def _shape_at_the_edge(rng: np.random.Generator) -> tuple[tuple[int, ...], int, int]:
     """The limit is the product as it would wrap, or one less. Some shapes end up with a zero."""
     shape = rng.integers(1, 2 ** rng.integers(1, 22, size=rng.integers(1, 9))).tolist()
     limit = (math.prod(shape) - int(rng.integers(2))) % 2**64
-    return tuple(rng.permutation([*shape, rng.choice([0, 1, 1, 1])]).tolist()), limit
+    return tuple(rng.permutation([*shape, rng.choice([0, 1, 1, 1])]).tolist()), len(shape) + 1, limit
 
 
 RANGES: list[Any] = [(0, 4, 8), (4, 4, 8), (5, 4, 8), (8, 0, 8), (9, 0, 8), (0, 9, 8), (-1, 4, 8), (4, -1, 8)]
@@ -115,8 +93,17 @@ SHAPES += [((2**32, 2**32), 1000), ((2**32 + 1, 2**32 + 1), 2**40), ((2**32, 2**
 SHAPES += [((2**53 + 1, 1), 2**53), ((2**32, 2**32), UINT64_MAX), ((2**32 - 1, 2**32 + 1), UINT64_MAX)]
 SHAPES += [((2**32,) * 4, 1000), ((UINT64_MAX,), UINT64_MAX)]
 
-check_inside = wb.exercise(cases=RANGES + [_range_at_the_edge] * 30, judge=_inside_fault, starter="016d0f")
-check_fits = wb.exercise(
-    cases={"shape {}, limit {}".format(*x): x for x in SHAPES}, judge=_fits_fault, starter="974009"
+check_inside = wb.exercise(
+    lambda start, extent, devices: min(start, extent) >= 0 and start + extent <= devices,
+    RANGES + [_range_at_the_edge] * 30,
+    function="inside",
+    note=lambda *case: "A bound is negative." if min(case) < 0 else f"The sum is {sum(case[:2])}.",
+    starter="016d0f",
 )
-check_fits += wb.exercise(cases=[_shape_at_the_edge] * 40, judge=_fits_fault)
+check_fits = wb.exercise(
+    lambda shape, rank, limit: math.prod(shape) <= limit,
+    [(shape, len(shape), limit) for shape, limit in SHAPES] + [_shape_at_the_edge] * 40,
+    function="fits",
+    note=lambda shape, *_: f"The product is {math.prod(shape)}.",
+    starter="974009",
+)

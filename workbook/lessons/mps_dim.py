@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import workbook as wb
-from workbook.display import drawings
-from workbook.display import picture as paint
-from workbook.display.picture import Picture, Tile
+from workbook.drawing import INKS, PAPERS, Bits, Braces, Caption, Colour, Grid, Legend, Picture, Tile, slider
 
 __all__ = [
     "MODEL",
@@ -29,11 +27,11 @@ MODEL = "model of Apple's runtime"
 INT_MAX = 2**31 - 1
 PASSES, PASSES_LARGE, RAISES, DIES, NOT_TRIED = range(5)
 TILES = [
-    Tile("passes", paint.PALE_BLUE),
-    Tile("passes, with over INT_MAX elements", paint.BLUE, "."),
-    Tile("raises", paint.PALE_AMBER, "/", paint.AMBER),
-    Tile("dies", paint.RED, "x"),
-    Tile("not tried", paint.LIGHT),
+    Tile("passes", Colour.PALE_BLUE),
+    Tile("passes, with over INT_MAX elements", Colour.BLUE, "."),
+    Tile("raises", Colour.PALE_AMBER, "/", Colour.AMBER),
+    Tile("dies", Colour.RED, "x"),
+    Tile("not tried", Colour.LIGHT),
 ]
 SIDES = [2**power for power in (*range(0, 31, 2), 31, 33, 35)]  # where the map is sampled
 DEATHS_LIMIT = 3  # in one map, since each costs a new process
@@ -52,9 +50,8 @@ class Outcome(NamedTuple):
 
 
 def attempt(model: Any, shape: Shape) -> Outcome:
-    hand_over = getattr(model, "wrap", None) or model.hand_over  # the first release called it wrap
     try:
-        hand_over(shape, len(shape))
+        model.hand_over(shape, len(shape))
     except RuntimeError as refusal:
         return Outcome("raises a RuntimeError", None, str(refusal))
     except wb.Crash as crash:
@@ -70,46 +67,33 @@ def outcomes(model: Any, *shapes: Shape) -> Any:
     return wb.show("\n".join(f"{shape!s:{width}}  {attempt(model, shape).ending}" for shape in shapes), MODEL)
 
 
-def explore(model: Any) -> Any:
-    """A slider over the length of a tensor with one dimension."""
-    return wb.explore(functools.partial(draw, model), LENGTH)
-
-
 def draw(model: Any, n: int) -> Picture:
     ending, right, message = attempt(model, (n,))
     alt = "The bits of n, and how far the call gets from Python through PyTorch to Apple's runtime."
     picture = Picture(f"n = {n} {ending}", right, MODEL, message, alt=alt)
-    picture.text(26, 56, "The 64 bits of n, with each 1 in blue", bold=True)
-    x = drawings.bits(picture, 72, n, 64, left=26, right=794)
-    for high, low, words in ((63, 31, "a 1 here is past INT_MAX"), (30, 0, "the 31 bits of a positive int")):
-        picture.line([x(high) - 4] * 2 + [x(low) + 3] * 2, [98, 104, 104, 98], linewidth=1)
-        picture.text((x(high) + x(low)) / 2, 117, words, size=14, align="center")
+    stretches = {"a 1 here is past INT_MAX": (63, 31), "the 31 bits of a positive int": (30, 0)}
+    title, bits = Caption("The 64 bits of n, with each 1 in blue", bold=True), Bits(n)
+    picture.add(title, bits, Braces(bits, stretches), left=26, right=794)
 
     notes = {
         True: ("✓ carries on", "hands the size over", "makes the array", "a result comes back"),
         None: ("can catch it", "raises an error", "is never asked", "an exception comes back"),
         False: ("✗ dies with it", "hands the size over", "✗ aborts", "✗ nothing comes back"),
     }[right]
-    ink, paper = (paint.AMBER, paint.PALE_AMBER) if right is None else paint.BANNERS[right]
+    ink, paper = (Colour.AMBER, Colour.PALE_AMBER) if right is None else (INKS[right], PAPERS[right])
     last = 1 if right is None else 2  # the layer where the call ended
     for i, layer in enumerate(("Your Python", "PyTorch", "Apple's runtime")):
-        left, colour = 26 + 284 * i, paint.INK if i <= last else paint.GREY
-        picture.box(left, 152, 200, 68, paper if i in (0, last) else paint.PAPER, edgecolor=colour)
+        left, colour = 26 + 284 * i, Colour.INK if i <= last else Colour.GREY
+        picture.box(left, 152, 200, 68, paper if i in (0, last) else Colour.PAPER, edgecolor=colour)
         picture.text(left + 100, 174, layer, 16, colour, "center", bold=True)
         picture.text(left + 100, 199, notes[i], 15, colour, "center")
         if 0 < i <= last:
-            picture.line([left - 78, left - 12], [186, 186], paint.INK, marker=">", ms=9, markevery=[1])
+            picture.arrow([left - 78, left - 12], [186, 186], head=">")
     if right is not False:
-        xs = [126 + 284 * last] * 2 + [126] * 2
-        picture.line(xs, [220, 244, 244, 228], ink, marker="^", ms=9, markevery=[3])
+        picture.arrow([126 + 284 * last] * 2 + [126] * 2, [220, 244, 244, 228], ink, head="^")
     picture.text(126 + 142 * last, 258, notes[3], colour=ink, align="center")
     picture.text(26, 300, textwrap.fill(message, 60, max_lines=2), 13.33, mono=True)
     return picture
-
-
-def explore_shapes(model: Any) -> Any:
-    """Two sliders, over the rows and columns of a matrix."""
-    return wb.explore(functools.partial(draw_shapes, model), ROWS, COLS, still=(65536, 65536))
 
 
 def draw_shapes(model: Any, rows: int, cols: int) -> Picture:
@@ -118,21 +102,15 @@ def draw_shapes(model: Any, rows: int, cols: int) -> Picture:
     kinds[row, col] = _kind(outcome, rows * cols)  # the marked tile shows this very shape
     alt = "A map of sampled shapes, rows against columns, marked by whether each passes, raises or dies."
     picture = Picture(f"{(rows, cols)} {outcome.ending}", outcome.right, MODEL, height=310, alt=alt)
-    left, top, width, height = 70, 68, 20, 12
-    picture.cells(left, top, kinds, TILES, width, height)
-    for side, label in ((1, "1"), (2**16, "2¹⁶"), (2**31, "2³¹")):
-        picture.text(left + width * (SIDES.index(side) + 0.5), top - 12, label, size=14, align="center")
-        picture.text(left - 8, top + height * (SIDES.index(side) + 0.5), label, size=14, align="right")
-    picture.text(left + 50, top - 12, "cols →", size=14, bold=True)
-    picture.text(left - 8, top + 52, "rows\n↓", size=14, align="right", bold=True)
-    for colour, line in ((paint.PAPER, 6), (paint.INK, 2.5)):
-        picture.box(left + width * col, top + height * row, width, height, edgecolor=colour, linewidth=line)
+    sides = {SIDES.index(side): label for side, label in ((1, "1"), (2**16, "2¹⁶"), (2**31, "2³¹"))}
+    grid = Grid(kinds, TILES, (20, 12), sides | {4: "rows ↓"}, sides | {4: "cols →"}, {"rows ↓", "cols →"})
+    picture.add(grid, top=52, left=70).frame(row, col)
     picture.text(480, 60, "□ This shape", bold=True)
     for y, name, count in ((88, "rows", rows), (112, "cols", cols), (136, "elements", rows * cols)):
         picture.text(480, y, name, size=14)
         picture.text(560, y, "> INT_MAX" if count > INT_MAX else "≤ INT_MAX", size=14, bold=count > INT_MAX)
         picture.text(806, y, f"{count:,}" if count < 10**13 else f"{count:.3g}", 14, align="right")
-    picture.legend(480, 178, [TILES[kind] for kind in np.unique(kinds)], down=24)
+    picture.add(*(Legend([TILES[kind]]) for kind in np.unique(kinds)), top=166, left=480)
     return picture
 
 
@@ -148,6 +126,10 @@ def _survey(model: Any) -> np.ndarray:
 
 def _kind(outcome: Outcome, elements: int) -> int:
     return {True: PASSES_LARGE if elements > INT_MAX else PASSES, None: RAISES, False: DIES}[outcome.right]
+
+
+explore = slider(draw, LENGTH)
+explore_shapes = slider(draw_shapes, ROWS, COLS, still=(65536, 65536))
 
 
 def _dims_fit(shape: Shape, dims: int) -> bool | str:
@@ -180,12 +162,8 @@ ARRAYS: list[tuple[Shape, int]] = [((5, 3), 4), ((), 8), ((INT_MAX,), 1), ((INT_
 ARRAYS += [((2**30 + 1,), 4), ((65536, 65536), 1), ((641, 6700417), 1), ((2**30, 2**30, 2), 8)]
 ARRAYS += [((2**29, INT_MAX), 16), ((0, 5), 4), ((2**30, 2**30, 0), 4), ((2**30,) * 5, 1)]
 ARRAYS += [((2**30,) * 40 + (0,), 1)]
+DIMS = [(shape, len(shape)) for shape in SHAPES] + [_one_long_dimension] * 40
+BYTES = [(shape, len(shape), size) for shape, size in ARRAYS] + [_near_the_byte_limit] * 40
 
-_guard = functools.partial(wb.exercise, function="check", guard=True)
-check_dims = _guard(_dims_fit, {f"shape {shape}": (shape, len(shape)) for shape in SHAPES}, starter="c83709")
-check_dims += _guard(_dims_fit, [_one_long_dimension] * 40)
-check_bytes = _guard(
-    _bytes_fit,
-    {f"shape {shape} with {size}-byte elements": (shape, len(shape), size) for shape, size in ARRAYS},
-    starter="c423a9",
-) + _guard(_bytes_fit, [_near_the_byte_limit] * 40)
+check_dims = wb.exercise(_dims_fit, DIMS, function="check", guard=True, starter="c83709")
+check_bytes = wb.exercise(_bytes_fit, BYTES, function="check", guard=True, starter="c423a9")

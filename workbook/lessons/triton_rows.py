@@ -7,17 +7,11 @@ from typing import Any
 
 import numpy as np
 
+import workbook as wb
 from truesize import Crash, InputError, TritonTensor, WorkbookError, run_triton
-from workbook.display import drawings, text
-from workbook.display import picture as paint
-from workbook.display.exercise import exercise
-from workbook.display.explore import explore as slider
-from workbook.display.explorer import Explorer
-from workbook.display.picture import Picture
 from workbook.display.replay import skip_cells_without
-from workbook.display.reports import check_triton
-from workbook.display.size import Size
 from workbook.display.text import Text, explain, show
+from workbook.drawing import Bits, Caption, Colour, Picture, Ruler, bytes_in_words, slider
 
 __all__ = [
     "check",
@@ -35,14 +29,14 @@ __all__ = [
 
 WIDTH = 36864
 TENSORS = ["another tensor", "gate", "up", "out"]
-ROWS = Size(
+ROWS = wb.Size(
     "rows",
     boundaries=[58256],
     reports={"58,255": 58255, "58,256": 58256, "80,000 (the report)": 80_000, "150,000": 150_000},
     largest=2**20,
     why_largest="three such tensors already take 232 GB",
 )
-PLANE = Size("n", [2**30, 2**31], smallest=2, largest=2**34)
+PLANE = wb.Size("n", [2**30, 2**31], smallest=2, largest=2**34)
 
 Wrapper = Callable[..., Any]
 
@@ -54,13 +48,13 @@ def needs_triton() -> Text:
 def check(call: Callable[[int], Any], **options: Any) -> Any:
     """wb.check_triton, with an error in the reader's code as a result, so that Run All goes on."""
     try:
-        return check_triton(call, **options)
+        return wb.check_triton(call, **options)
     except InputError as error:
         return show(error, right=False)
 
 
 def diff(before: Any, after: Any) -> Text:
-    return text.diff(*(SimpleNamespace(source=each.src, label=each.__name__) for each in (before, after)))
+    return wb.diff(*(SimpleNamespace(source=each.src, label=each.__name__) for each in (before, after)))
 
 
 def run(swiglu: Wrapper, kernel: Any, rows: int, neighbour: bool = True) -> Text:
@@ -94,10 +88,6 @@ def _judge_rows(
     return ran, findings
 
 
-def explore(swiglu: Wrapper, kernel: Any) -> Explorer:
-    return slider(functools.partial(draw, swiglu, kernel), ROWS, still=80_000)
-
-
 def draw(swiglu: Wrapper, kernel: Any, rows: int) -> Picture:
     """Where the last program's store went, among tensors that lie side by side."""
     ran, findings = _judge_rows(swiglu, kernel, rows, WIDTH, device="cpu")
@@ -112,29 +102,25 @@ def draw(swiglu: Wrapper, kernel: Any, rows: int) -> Picture:
     alt = "Four tensors side by side in memory, where the last row was stored, and the bits of its offset."
     picture = Picture(f"{rows} rows: the last row {outcome}", is_right, ran.where, alt=alt)
 
-    memory = drawings.ruler(picture, 166, 0, 4 * size, {})
+    title = Caption(f"Memory, with {bytes_in_words(size)} to each tensor", bold=True)
+    memory = picture.add(title, Ruler(0, 4 * size, {}, room=98))
     for i, name in enumerate(TENSORS):
-        fill = paint.PALE_BLUE if name == "out" else paint.LIGHT
+        fill = Colour.PALE_BLUE if name == "out" else Colour.LIGHT
         memory.span(size * (i + 0.005), size * (i + 0.995), fill, name)
-    picture.text(drawings.LEFT, 58, f"Memory, with {paint.bytes_in_words(size)} to each tensor", bold=True)
     if used == needed:
-        memory.mark(ran.last_store, "the last row", paint.GREEN, height=50)
+        memory.mark(ran.last_store, "the last row", Colour.GREEN, height=50)
     else:
         memory.jump(out_start + 2 * needed, ran.last_store, "", height=62)
-        picture.text(drawings.RIGHT, 90, "it belongs here", 14, align="right", bold=True)
-        picture.text(memory.x(ran.last_store), 182, "it lands here", 14, paint.RED, "center", bold=True)
+        picture.text(memory.right, 90, "it belongs here", 14, align="right", bold=True)
+        picture.text(memory.x(ran.last_store), 182, "it lands here", 14, Colour.RED, "center", bold=True)
 
-    picture.text(drawings.LEFT, 212, f"row × stride = {rows - 1:,} × {WIDTH:,} = {needed:,}", bold=True)
-    x = drawings.bits(
-        picture, 228, needed, 40, range(40 if used == needed else 32), places=(0, 8, 16, 24, 31)
+    is_lost = used != needed and used >= 0
+    why = "An int32 loses the crossed bits." if is_lost else "The boxed bit is the sign of an int32."
+    picture.add(
+        Caption(f"row × stride = {rows - 1:,} × {WIDTH:,} = {needed:,}", bold=True, gap=30),
+        Bits(needed, 40, range(40 if used == needed else 32), places=(0, 8, 16, 24, 31), boxed=31, gap=2),
+        Caption(f"{why} The kernel's offset was {used:,}.".replace("-", "−"), gap=8),
     )
-    picture.box(x(31) - 10, 227, 18, 23, edgecolor=paint.INK if used == needed else paint.RED, linewidth=2)
-    why = (
-        "The boxed bit is the sign of an int32."
-        if used == needed or used < 0
-        else "An int32 loses the crossed bits."
-    )
-    picture.text(drawings.LEFT, 298, f"{why} The kernel's offset was {used:,}.".replace("-", "−"))
     return picture
 
 
@@ -145,15 +131,15 @@ def plane_starts(kernel: Any, n: int) -> Text:
     return show(f"the planes start at {starts}", ran.where, right=starts == [0, n, 2 * n])
 
 
-def explore_planes(kernel: Any) -> Explorer:
-    return slider(functools.partial(plane_starts, kernel), PLANE, still=2**31 - 1)
+explore = slider(draw, ROWS, still=80_000)
+explore_planes = slider(plane_starts, PLANE, still=2**31 - 1)
 
 
 def check_boundary(answer: Any, swiglu: Wrapper, kernel: Any) -> Text:
     def breaks(rows: int) -> bool:
         return _judge_rows(swiglu, kernel, rows, 14336, device="cpu")[1][rows - 1] != "is right"
 
-    return exercise(breaks=breaks)(answer)
+    return wb.exercise(breaks=breaks)(answer)
 
 
 def _lookup_fault(kernel: Any, words: int, tokens: int, width: int, rng: np.random.Generator) -> str | None:
@@ -181,7 +167,7 @@ def _lookup_stray(kernel: Any, width: int) -> str | None:
         ids = torch.arange(tokens, dtype=torch.int32, device="cuda")
         kernel[(tokens,)](ids, *(torch.empty(tokens, width, device="cuda") for _ in range(2)), width, 4096)
 
-    checked = check_triton(call, max_n=2)
+    checked = wb.check_triton(call, max_n=2)
     return f"it is not safe.\n{checked}" if checked.kind else None
 
 
@@ -196,7 +182,7 @@ def _corners_fault(kernel: Any, rows: int, columns: int, rng: np.random.Generato
     return None if got == corners else f"out is {got}, and should be {corners}."
 
 
-check_lookup = exercise(cases=[100, 1], judge=_lookup_stray) + exercise(
+check_lookup = wb.exercise(cases=[100, 1], judge=_lookup_stray) + wb.exercise(
     cases=[
         (50, 7, 4096),
         (range(720_000, 900_000), 7, range(3000, 4096)),
@@ -206,7 +192,7 @@ check_lookup = exercise(cases=[100, 1], judge=_lookup_stray) + exercise(
     judge=_lookup_fault,
     starter="10c54b",
 )
-check_corners = exercise(
+check_corners = wb.exercise(
     cases=[
         (4, 5),
         (range(47_000, 65_000), range(47_000, 65_000)),

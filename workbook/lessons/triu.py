@@ -1,24 +1,15 @@
 """Lesson 01: pictures of a masked matrix, and the checks of its exercises."""
 
-import functools
-import statistics
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from truesize import Buffer, Kernel, Launch, Run, cdiv, run, time_launch
-from workbook.display import drawings
-from workbook.display import picture as paint
-from workbook.display.exercise import Exercise, exercise
-from workbook.display.explore import explore as slider
-from workbook.display.explorer import Explorer
-from workbook.display.judges import overflow_in
-from workbook.display.picture import Picture, Tile
-from workbook.display.size import Size
-from workbook.display.text import Text, origin, show
-from workbook.lessons.triu_survey import ZOOM_SHAPE, LaunchCell, Survey, spread, survey
+import workbook as wb
+from truesize import Buffer, Kernel, Launch, cdiv, time_launch
+from workbook.drawing import TOP, Caption, Colour, Grid, Legend, Picture, Tile, bytes_in_words, origin, slider
+from workbook.lessons.triu_survey import LaunchCell, Survey, spread, survey
 from workbook.lessons.triu_wrap import draw_wrap
 
 __all__ = [
@@ -33,12 +24,12 @@ __all__ = [
 ]
 
 TILES = [
-    Tile("kept", paint.BLUE),
-    Tile("set to 0", paint.LIGHT),
-    Tile("wrong", paint.RED, "x"),
-    Tile("not judged", paint.PALE_AMBER, ".", paint.AMBER),
+    Tile("kept", Colour.BLUE),
+    Tile("set to 0", Colour.LIGHT),
+    Tile("wrong", Colour.RED, "x"),
+    Tile("not judged", Colour.PALE_AMBER, ".", Colour.AMBER),
 ]
-SIZE = Size(
+SIZE = wb.Size(
     "n",
     boundaries=[65537],
     reports={"46,341 (just past 2³¹)": 46341, "65,537 (#136211)": 65537, "100,000 (#136611)": 100_000},
@@ -48,16 +39,6 @@ SIZE = Size(
 SIZES_OF_ONES = (5, 300, 1025, 46342, 65536, 65537, 70000)
 
 
-def explore(launch: LaunchCell, kernel: Kernel, **options: Any) -> Explorer:
-    """A slider over the side of a square matrix. `options` go to the launch cell."""
-    return slider(functools.partial(draw, launch, kernel, **options), SIZE, still=100_000)
-
-
-def explore_wrap(launch: LaunchCell, kernel: Kernel) -> Explorer:
-    """A slider over the side of the matrix, which shows where threads write."""
-    return slider(functools.partial(draw_wrap, launch, kernel), replace(SIZE, start=100_000), still=100_000)
-
-
 def draw(launch: LaunchCell, kernel: Kernel, n: int, **options: Any) -> Picture:
     """The n x n matrix after a run, sampled all over and magnified where it first goes wrong."""
     seen = survey(launch, kernel, (n, n), **options)
@@ -65,105 +46,76 @@ def draw(launch: LaunchCell, kernel: Kernel, n: int, **options: Any) -> Picture:
     picture = Picture(f"n = {n} is {seen.finding}", seen.right, seen.run.where, alt=alt)
     _draw_sample(picture, seen, n)
     _draw_zoom(picture, seen)
-    picture.legend(430, 302, TILES[:3] if seen.right is not None else [*TILES[:2], TILES[3]], across=120)
+    picture.add(Legend(TILES[:3] if seen.right is not None else [*TILES[:2], TILES[3]]), top=290, left=430)
+    picture.text(12, 338, f"{n * n:,} elements, {bytes_in_words(seen.nbytes)}", 13, Colour.GREY)
     return picture
 
 
 def _draw_sample(picture: Picture, seen: Survey, n: int) -> None:
-    left, top, side = 96, 74, 240
-    kinds = seen.sample.kinds
-    cell = side // len(kinds) // 2 * 2
-    side = cell * len(kinds)
-    picture.text(left, 57, f"{len(kinds)} × {len(kinds)} samples of the matrix", bold=True)
-    picture.cells(left, top, kinds, TILES, cell, cell)
-    picture.box(left, top, side, side, edgecolor=paint.GREY)
-    picture.text(
-        12, 338, f"{n * n:,} elements, {paint.bytes_in_words(seen.nbytes)}", size=13, colour=paint.GREY
-    )
-    y = top + side * (seen.zoom.rows.mean() + 0.5) / n
-    x = left + side * (seen.zoom.cols.mean() + 0.5) / n
-    width, height = (max(12, side * len(axis) / n) for axis in (seen.zoom.cols, seen.zoom.rows))
-    for colour, thickness in ((paint.PAPER, 4), (paint.INK, 2)):
-        picture.box(x - width / 2, y - height / 2, width, height, edgecolor=colour, linewidth=thickness)
-    picture.text(left - 10, top + 8, "row 0", size=14, align="right")
-    picture.text(left - 10, top + side - 8, f"{n - 1:,}", size=14, align="right")
+    count = len(seen.sample.kinds)
+    cell, scale = 240 // count // 2 * 2, count / n
+    title = Caption(f"{count} × {count} samples of the matrix", bold=True)
+    grid = Grid(seen.sample.kinds, TILES, (cell, cell), rows={0: "row 0", count - 1: f"{n - 1:,}"}, gap=6)
+    picture.add(title, grid, left=96)
+    picture.box(grid.left, grid.top, cell * count, cell * count, edgecolor=Colour.GREY)
+    row, col = ((axis.mean() + 0.5) * scale - 0.5 for axis in (seen.zoom.rows, seen.zoom.cols))
+    grid.frame(row, col, len(seen.zoom.rows) * scale, len(seen.zoom.cols) * scale)
 
 
 def _draw_zoom(picture: Picture, seen: Survey) -> None:
-    left, top, cell = 430, 74, 30
-    rows, cols = seen.zoom.rows, seen.zoom.cols
-    title = (
-        "□ magnified: the first wrong element found" if seen.first_wrong else "□ magnified: the last corner"
-    )
-    picture.text(left, 57, title, bold=True)
-    picture.cells(left, top, seen.zoom.kinds, TILES, cell, cell)
-    for i, row in enumerate(rows):
-        is_first = seen.first_wrong is not None and row == seen.first_wrong[0]
-        picture.text(left - 8, top + cell * (i + 0.5), f"{row:,}", size=14, align="right", bold=is_first)
-    below = top + cell * len(rows) + 14
-    picture.text(left, below, f"column {cols[0]:,}", size=14)
-    if len(cols) == ZOOM_SHAPE[1]:
-        picture.text(left + cell * len(cols), below, f"{cols[-1]:,}", size=14, align="right")
+    zoom, what = seen.zoom, "the first wrong element found" if seen.first_wrong else "the last corner"
+    rows = {i: f"{row:,}" for i, row in enumerate(zoom.rows)}
+    cols = {len(zoom.cols) - 1: f"{zoom.cols[-1]:,}", 0: f"column {zoom.cols[0]:,}"}
+    bold = [f"{seen.first_wrong[0]:,}"] if seen.first_wrong else []
+    grid = Grid(zoom.kinds, TILES, (30, 30), rows, cols, bold, gap=6)
+    picture.add(Caption(f"□ magnified: {what}", bold=True), grid, top=TOP, left=430)
 
 
-def first_wrong(launch: LaunchCell, kernel: Kernel, *shapes: tuple[int, int], dtypes: Any = None) -> Text:
+explore = slider(draw, SIZE, still=100_000)
+explore_wrap = slider(draw_wrap, replace(SIZE, start=100_000), still=100_000)
+
+
+def first_wrong(launch: LaunchCell, kernel: Kernel, *shapes: tuple[int, int], dtypes: Any = None) -> Any:
     """The first wrong element that a sample of the matrix shows, for each shape and dtype."""
     cases = [(shape, dtype) for shape in shapes for dtype in dtypes or ["float32"]]
     names = [f"{rows} x {cols} {dtype}" for (rows, cols), dtype in cases]
     surveys = [survey(launch, kernel, shape, dtype=dtype) for shape, dtype in cases]
     lines = [f"{name:{max(map(len, names))}}  {s.finding}" for name, s in zip(names, surveys, strict=True)]
-    return show("\n".join(lines), *(seen.run for seen in surveys), "a sample of the elements")
+    return wb.show("\n".join(lines), *(seen.run for seen in surveys), "a sample of the elements")
 
 
 def compare_times(repeats: int = 7, **launches: Launch) -> Picture:
     """Time whole grids on real memory, after a warm-up. They take turns, so a busy machine slows all."""
-    runs: dict[str, list[Run]] = {name: [] for name in launches}
-    for _ in range(repeats):
-        for name, launch in launches.items():
-            runs[name].append(time_launch(launch))
-    times = {name: [each.seconds * 1e3 for each in group] for name, group in runs.items()}
-    where = origin(*(group[0] for group in runs.values()))
+    rounds = [[time_launch(launch) for launch in launches.values()] for _ in range(repeats)]
+    times = np.array([[run.seconds * 1e3 for run in runs] for runs in rounds]).T
     verdict = f"Kernel time of {' and '.join(launches)}: the median of {repeats} runs, and each run"
-    picture = Picture(verdict, None, where, height=80 + 44 * len(launches), alt="A bar for each median time.")
-    medians = {name: statistics.median(values) for name, values in times.items()}
-    baseline, slowest = next(iter(medians.values())), max(map(max, times.values()))
-    right = 120 + 470 * max(medians.values()) / slowest  # so that the slowest single run still fits
-    x = drawings.bars(picture, 72, medians, lambda _: "", left=120, right=right, step=44)
-    for i, (name, values) in enumerate(times.items()):
+    alt, medians, scale = "A bar for each median time.", np.median(times, axis=1), 470 / times.max()
+    picture = Picture(verdict, None, origin(*rounds[0]), height=80 + 44 * len(launches), alt=alt)
+    for i, (name, median) in enumerate(zip(launches, medians, strict=True)):
         y = 72 + 44 * i
-        picture.line(
-            [x(value) for value in values], [y] * repeats, paint.BLUE, linestyle="", marker="o", ms=5
-        )
-        picture.text(610, y, f"{medians[name]:.3g} ms  ({medians[name] / baseline:.2f} ×)")
+        picture.text(110, y, name, align="right")
+        picture.box(120, y - 12, median * scale, 24, Colour.PALE_BLUE)
+        picture.dots(120 + times[i] * scale, [y] * repeats, True, size=5, colour=Colour.BLUE)
+        picture.text(610, y, f"{median:.3g} ms  ({median / medians[0]:.2f} ×)")
     return picture
 
 
-def _task(grid: Callable[[int], int], expected: Callable[..., np.ndarray], starter: str) -> Exercise:
+def _task(grid: Callable[[int], int], reference: Callable[..., Any], starter: str) -> Any:
     """An exercise on an n x n matrix. Whole grids run, so any way of indexing is judged fairly."""
 
-    def judge(answer: Kernel, n: int, rng: np.random.Generator) -> str | None:
-        # The listed sizes hold ones, which makes a first mistake easy to read.
-        # Two spare rows follow the matrix, to catch a missing bounds test.
-        is_plain = n in SIZES_OF_ONES
-        edges = np.union1d(
-            spread(0, n - 1, 24) if is_plain else rng.integers(n, size=24), [0, 1, n - 2, n - 1, n]
-        )
-        row, col = np.meshgrid([*edges, n + 1], edges[:-1], indexing="ij")
-        before = np.ones_like(row) if is_plain else rng.integers(1, 1000, row.shape)
-        job = Launch(answer, grid(n), 128, [Buffer("float32", (n + 2) * n, before, row * n + col), n])
-        [got] = run(job).outputs
-        wanted = np.where(row < n, expected(before, row, col), before)
-        for at in map(tuple, np.argwhere(got != wanted)):
-            outside = ", past the end of the matrix," if row[at] >= n else ""
-            return f"row {row[at]}, column {col[at]}{outside} holds {got[at]:g} but should hold {wanted[at]}."
-        return None if is_plain else overflow_in(job)
+    def launch(kernel: Kernel, n: int, rng: np.random.Generator) -> Launch:
+        is_plain = n in SIZES_OF_ONES  # ones make a first mistake easy to read
+        # The same rows as columns are watched, so the sample has the matrix's diagonal and first column.
+        lines = spread(0, n - 1, 24) if is_plain else rng.integers(n, size=24)
+        lines = np.union1d(lines, [0, 1, n - 2, n - 1])
+        watch = lines[:, None] * n + lines
+        fill = np.ones_like(watch) if is_plain else rng.integers(1, 1000, watch.shape)
+        return Launch(kernel, grid(n), 128, [Buffer("float32", (n, n), fill, watch), n])
 
     sizes = [*SIZES_OF_ONES, range(1026, 46342), range(65538, 70000)]
-    return exercise(cases=sizes, judge=judge, starter=starter)
+    return wb.exercise(reference, sizes, launch, spare=2 * 70_000, starter=starter)  # two rows
 
 
-check_diagonal = _task(
-    lambda n: cdiv(n, 128), lambda x, row, col: np.where(row == col, 0, x), starter="7116eb"
-)
-check_first_column = _task(lambda n: 8, lambda x, row, col: np.where(col == 0, x + 1, x), starter="c9339d")
-check_fewest_rows = exercise(2**32 // 1004 + 1)
+check_diagonal = _task(lambda n: cdiv(n, 128), lambda matrix, n: np.fill_diagonal(matrix, 0), "7116eb")
+check_first_column = _task(lambda n: 8, lambda matrix, n: matrix + (np.arange(len(matrix)) == 0), "c9339d")
+check_fewest_rows = wb.exercise(2**32 // 1004 + 1)

@@ -1,12 +1,13 @@
 """Lesson 01: look at a few thousand elements of a huge matrix after a run, and find the first wrong one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from truesize import InputError, Kernel, Launch, Run, run
+from workbook.drawing import chosen_blocks_suffice
 
 LaunchCell = Callable[..., Launch]  # the notebook's launch(kernel, shape, row, col, ...)
 
@@ -76,7 +77,8 @@ def survey(launch: LaunchCell, kernel: Kernel, shape: tuple[int, int], **options
     wrong = seen == WRONG
     first = min(zip(row[wrong].tolist(), col[wrong].tolist(), strict=True), default=None)
     right: bool | None = first is None
-    if first and not result.whole_grid and not _chosen_blocks_suffice(launch_at):
+    small = launch_at(spread(0, 599, 7)[:, None], spread(0, 599, 7), (600, 600))
+    if first and not result.whole_grid and not chosen_blocks_suffice(small):
         first, right, seen = None, None, np.where(wrong, NOT_JUDGED, seen)
     parts = np.split(seen, [len(axes[0][0]) * len(axes[0][1])])
     sample, zoom = (Patch(r, c, part.reshape(len(r), -1)) for (r, c), part in zip(axes, parts, strict=True))
@@ -89,32 +91,28 @@ def _around(middle: int, count: int, size: int) -> np.ndarray:
 
 
 def _locate(is_wrong: Callable[..., np.ndarray], rows: int, cols: int) -> tuple[int, int] | None:
-    def telling_columns(row: np.ndarray) -> np.ndarray:
-        """The ends of a row and the elements by its diagonal: some must change, for triu and for tril."""
-        return np.clip(row[:, None] * [0, 1, 1, 0] + [0, 0, 1, cols - 1], 0, cols - 1)
+    """The first wrong row, and then the first wrong column in it."""
 
-    row = _first(
-        lambda r: is_wrong(r[:, None], telling_columns(r)).any(axis=1), rows, np.arange(rows - 4, rows)
-    )
+    def telling_columns(row: Any) -> np.ndarray:
+        """Four columns for each row. Both triu and tril must change one of them, so a missed row shows."""
+        first, diagonal, beside, last = np.broadcast_arrays(0, row, row + 1, cols - 1)
+        return np.stack([first, diagonal, beside, last], axis=-1).clip(max=cols - 1)
+
+    def row_is_wrong(row: np.ndarray) -> np.ndarray:
+        return is_wrong(row[:, None], telling_columns(row)).any(axis=1)
+
+    row = _first(row_is_wrong, rows, suspects=np.arange(max(rows - 4, 0), rows))
     if row is None:
         return None
-    col = _first(lambda c: is_wrong(np.array(row), c), cols, telling_columns(np.array([row]))[0])
-    return row, col or 0
+    return row, _first(lambda col: is_wrong(row, col), cols, suspects=telling_columns(row)) or 0
 
 
-def _first(test: Callable[[np.ndarray], Any], count: int, suspects: np.ndarray) -> int | None:
-    """The start of the stretch of 0..count where `test` holds, narrowed 64 ways at a time."""
-    tried = np.union1d(spread(0, count - 1, 64), suspects[suspects >= 0])
-    while (hits := np.flatnonzero(test(tried))).size:
-        if hits[0] == 0 or tried[hits[0] - 1] + 1 == tried[hits[0]]:
-            return int(tried[hits[0]])
-        tried = spread(tried[hits[0] - 1], tried[hits[0]], 64)
+def _first(test: Callable[[np.ndarray], np.ndarray], count: int, suspects: np.ndarray) -> int | None:
+    """The first number below `count` that passes. It is a bisection, but each run tests 64 numbers."""
+    tried = np.union1d(spread(0, count - 1, 64), suspects)
+    while (passes := test(tried)).any():
+        first = passes.argmax()
+        if first == 0 or tried[first - 1] == tried[first] - 1:  # nothing untried lies just before it
+            return int(tried[first])
+        tried = spread(tried[first - 1], tried[first], 64)
     return None
-
-
-def _chosen_blocks_suffice(launch_at: Callable[..., Launch]) -> bool:
-    """Whether, on a matrix small enough to run whole, the launch cell picks the blocks that do the work."""
-    side = spread(0, 599, 7)
-    small = launch_at(side[:, None], side, (600, 600))
-    chosen, everything = run(small, "cpu"), run(replace(small, blocks=None), "cpu")
-    return np.array_equal(chosen.outputs[0], everything.outputs[0])

@@ -5,13 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from truesize import Kernel, run
-from workbook.display import drawings
-from workbook.display import picture as paint
-from workbook.display.picture import Picture
+from workbook.drawing import Caption, Colour, Picture, Ruler
 from workbook.lessons.triu_survey import LaunchCell, spread
 
 ROWS_FOLLOWED = 10
-TOP, BOTTOM = 96, 214
 
 
 def draw_wrap(launch: LaunchCell, kernel: Kernel, n: int) -> Picture:
@@ -30,22 +27,23 @@ def draw_wrap(launch: LaunchCell, kernel: Kernel, n: int) -> Picture:
     )
     size = n * padded
     ticks = {0: "0"} | {i * 2**32: f"{i} × 2³²" if i > 1 else "2³²" for i in range(1, 7) if i * 2**32 <= size}
-    memory = drawings.ruler(picture, BOTTOM + 23, 0, size, ticks if size < 2**36 else {0: "0", 2**32: "2³²"})
-    memory.span(0, size, paint.PALE_BLUE)
+    title = picture.add(Caption("The threads, in order", bold=True))
+    threads = title.top + 39
+    picture.box(title.left, threads - 11, title.right - title.left, 22, Colour.LIGHT)
+    memory = picture.add(Ruler(0, size, ticks if size < 2**36 else {0: "0", 2**32: "2³²"}, room=169))
+    picture.add(Caption("The matrix, stored flat", bold=True))
+    memory.span(0, size, Colour.PALE_BLUE)
     if strays and size > 2**32:
-        memory.span(2**32, size, paint.PALE_RED, hatch="//")
-    picture.text(drawings.LEFT, 56, "The threads, in order", bold=True)
-    picture.box(drawings.LEFT, TOP - 24, drawings.RIGHT - drawings.LEFT, 22, paint.LIGHT)
-    picture.text(drawings.LEFT, 279, "The matrix, stored flat", bold=True)
+        memory.span(2**32, size, Colour.PALE_RED, hatch="//")
     for index, landed in landings.items():
-        colour, style = (paint.BLUE, "-") if landed == index else (paint.RED, "--")
-        picture.line([memory.x(index)], [TOP - 13], colour, marker="o", ms=9)
+        colour, style = (Colour.BLUE, "-") if landed == index else (Colour.RED, "--")
+        picture.line([memory.x(index)], [threads], colour, marker="o", ms=9)
         if landed is not None:
             xs = [memory.x(index), memory.x(landed)]
-            picture.line(xs, [TOP - 13, BOTTOM - 4], colour, linestyle=style, marker="v", ms=9, markevery=[1])
+            picture.arrow(xs, [threads, memory.y - 27], colour, linestyle=style)
     index, landed = landings.popitem()
     got = "writes somewhere else" if landed is None else f"gets {landed:,}"
-    picture.text(drawings.RIGHT, 56, f"The last needs index {index:,}, and {got}", 14, align="right")
+    title.aside(f"The last needs index {index:,}, and {got}")
     return picture
 
 

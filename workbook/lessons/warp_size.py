@@ -1,30 +1,27 @@
 """Lesson 05: pictures of a warp's lanes and of a cache's memory, and the checks of its exercises."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 import workbook as wb
-from workbook.display import drawings, judges
-from workbook.display import picture as paint
-from workbook.display.picture import Picture, Tile
-from workbook.display.text import origin
+from workbook.display.judges import overflow_in
+from workbook.drawing import Caption, Colour, Grid, Legend, Picture, Ruler, Tile, origin, slider
 
 __all__ = ["check_guard", "check_lookup", "draw", "draw_lanes", "explore", "explore_lanes"]
 
 UNCHANGED, WRITTEN, PARTLY, WRONG, STRAY = range(5)
 TILES = [
-    Tile("unchanged", paint.LIGHT),
-    Tile("written", paint.BLUE),
-    Tile("partly written", paint.PALE_BLUE, ".", paint.BLUE),
-    Tile("some wrong", paint.PALE_RED, "/", paint.RED),
-    Tile("stray writes", paint.RED, "x"),
+    Tile("unchanged", Colour.LIGHT),
+    Tile("written", Colour.BLUE),
+    Tile("partly written", Colour.PALE_BLUE, ".", Colour.BLUE),
+    Tile("some wrong", Colour.PALE_RED, "/", Colour.RED),
+    Tile("stray writes", Colour.RED, "x"),
 ]
 LANE_TILES = [
-    Tile("untouched", paint.LIGHT),
-    Tile("its own set", paint.BLUE),
-    Tile("outside it", paint.RED, "x"),
+    Tile("untouched", Colour.LIGHT),
+    Tile("its own set", Colour.BLUE),
+    Tile("outside it", Colour.RED, "x"),
 ]
 LANES = wb.Size("lanes", [33, 49], {"32 (NVIDIA)": 32, "64 (AMD MI300)": 64}, largest=64)
 SIZE = wb.Size(
@@ -42,11 +39,6 @@ NO_GUARD = (
 )
 
 
-def explore_lanes(visit_set: Any, ways: int) -> Any:
-    """A slider over the number of lanes in a warp."""
-    return wb.explore(functools.partial(draw_lanes, visit_set, ways), LANES, still=64)
-
-
 def draw_lanes(visit_set: Any, ways: int, lanes: int) -> Picture:
     """Where the lanes of two warps land, in a cache of two sets with some spare memory behind it."""
     runs = [visit_set(number, ways, lanes) for number in (0, 1)]
@@ -60,35 +52,30 @@ def draw_lanes(visit_set: Any, ways: int, lanes: int) -> Picture:
         finding = f"a warp misses {missed.max()} of its slots"
     where = origin(f"model of {lanes}-lane warps", *runs)
     alt = "Two sets side by side in memory, and above them the positions that each set's warp touches."
-    picture = Picture(
-        f"{lanes} lanes on {ways} ways: {finding}", not (outside + missed).any(), where, alt=alt
-    )
+    verdict = f"{lanes} lanes on {ways} ways: {finding}"
+    picture = Picture(verdict, not (outside + missed).any(), where, alt=alt)
 
     count = touched.shape[1]
     cell = max(2, 768 // count // 2 * 2)
-    ticks = {position: str(position) for position in (0, ways, 2 * ways, count)}
-    memory = drawings.ruler(picture, 272, 0, count, ticks, left=26, right=26 + cell * count)
-    memory.span(0, ways, paint.PALE_BLUE, "set 0")
-    memory.span(ways, 2 * ways, paint.PALE_AMBER, "set 1")
-    memory.span(2 * ways, count, paint.LIGHT, "past the end of the cache")
     for number, run in enumerate(runs):
-        y = 84 + 90 * number
-        picture.text(26, y - 16, f"The lanes of set {number}'s warp", bold=True)
-        picture.cells(26, y, [touched[number] * np.where(is_own[number], 1, 2)], LANE_TILES, cell, 36)
-        for position, lane in enumerate(run.outputs[0]):
-            if lane >= 0 and (cell >= 24 or lane % 8 == 0):
-                picture.text(memory.x(position + 0.5), y + 47, str(lane), 14, align="center")
-        dividers = [memory.x(position) for position in range(count)]
-        picture.line(dividers, [y + 18] * count, paint.PAPER, linestyle="", marker="|", ms=36)
+        kinds = touched[number] * np.where(is_own[number], 1, 2)
+        landed = {at: lane for at, lane in enumerate(run.outputs[0]) if lane >= 0}
+        labels = {at: str(lane) for at, lane in landed.items() if cell >= 24 or lane % 8 == 0}
+        title = Caption(f"The lanes of set {number}'s warp", bold=True, gap=8)
+        strip = picture.add(title, Grid([kinds], LANE_TILES, (cell, 36), cols=labels), left=26)
+        dividers = [strip.x(at - 0.5) for at in range(count)]
+        picture.line(dividers, [strip.y(0)] * count, Colour.PAPER, linestyle="", marker="|", ms=36)
+    ticks = {position: str(position) for position in (0, ways, 2 * ways, count)}
+    memory = picture.add(Ruler(0, count, ticks, room=44), left=26, right=26 + cell * count)
+    memory.span(0, ways, Colour.PALE_BLUE, "set 0")
+    memory.span(ways, 2 * ways, Colour.PALE_AMBER, "set 1")
+    memory.span(2 * ways, count, Colour.LIGHT, "past the end of the cache")
     for edge in (ways, 2 * ways):
-        picture.line([memory.x(edge)] * 2, [76, 249], paint.INK, linewidth=1, linestyle=(0, (2, 6)))
-    picture.legend(26, 318, LANE_TILES, across=130)
+        picture.line(
+            [memory.x(edge)] * 2, [76, memory.y - 23], Colour.INK, linewidth=1, linestyle=(0, (2, 6))
+        )
+    picture.add(Legend(LANE_TILES, gap=6), left=26)
     return picture
-
-
-def explore(populate: Any, examine: Any, **options: Any) -> Any:
-    """A slider over the number of sets. `options` go to the notebook's `populate`."""
-    return wb.explore(functools.partial(draw, populate, examine, **options), SIZE, still=1024)
 
 
 def draw(populate: Any, examine: Any, sets: int, **options: Any) -> Picture:
@@ -123,8 +110,8 @@ def draw(populate: Any, examine: Any, sets: int, **options: Any) -> Picture:
             picture.text(RIGHT, y + 10, NO_GUARD)
     picture.text(LEFT, 53, f"The tensors: each box is a set of {cache.ways}", bold=True)
     picture.text(RIGHT, 53, "Past the end: the guard zones", bold=True)
-    picture.line([RIGHT - 16] * 2, [44, 298], paint.INK, linewidth=1.5, linestyle="--")
-    picture.legend(LEFT, 315, TILES, across=146)
+    picture.line([RIGHT - 16] * 2, [44, 298], Colour.INK, linewidth=1.5, linestyle="--")
+    picture.add(Legend(TILES), top=303, left=LEFT)
     return picture
 
 
@@ -161,40 +148,36 @@ def _draw_sets(picture: Picture, left: int, top: int, kinds: np.ndarray, numbere
         picture.text(left - 10, top + BOX + 10, "set", size=13, align="right")
 
 
-def _lookup_fault(answer: Any, ways: int, lanes: int, seed: int = 0) -> str | None:
+explore_lanes = slider(draw_lanes, LANES, still=64)
+explore = slider(draw, SIZE, still=1024)
+
+
+def _lookup_launch(kernel: Any, ways: int, lanes: int, seed: int = 0) -> Any:
     rng = np.random.default_rng(seed)
     # One set wants each slot. Three more want a key just outside them, or one that is far away.
     slots = np.array([*range(ways), ways, -1, -3 * ways])
     slots = rng.permutation(slots) if seed else slots
     sets = len(slots)
-    # The keys differ, if only in their high bits, so no two lanes race. Spare ones soften an overrun.
-    keys = rng.permutation((sets + 4) * max(ways, 64)) << 32
-    wanted = keys[np.arange(sets) * ways + slots]
-    args = [wb.Buffer("int64", len(keys), keys), ways, wb.Buffer("int64", sets, wanted)]
-    unwritten = -seed - 1
-    found = wb.run(wb.Launch(answer, sets, lanes, [*args, wb.Buffer("int32", sets, unwritten)])).outputs[-1]
-    expected = np.where((slots >= 0) & (slots < ways), slots, unwritten)
-    for at in np.flatnonzero(found != expected):
-        truth = f"is in slot {expected[at]}" if expected[at] >= 0 else "is not in that set"
-        got = "was never written" if found[at] == unwritten else f"is {found[at]}"
-        return f"found[{at}] {got}, but the key that set {at} wants {truth}."
-    return None
+    keys = rng.permutation(sets * ways) << 32  # they differ, if only in their high bits, so no lanes race
+    wanted = keys.take(np.arange(sets) * ways + slots, mode="wrap")
+    args = [wb.Buffer(keys), ways, wb.Buffer(wanted), wb.Buffer("int32", sets, -seed - 1)]
+    return wb.Launch(kernel, sets, lanes, args)
+
+
+def _look_up(keys: np.ndarray, ways: int, wanted: np.ndarray, found: np.ndarray) -> None:
+    sets, slots = np.nonzero(keys.reshape(-1, ways) == wanted[:, None])
+    found[sets] = slots
 
 
 def _lookup_overflow(answer: Any, sets: int, ways: int) -> str | None:
     args = [wb.Buffer("int64", sets * ways), ways, wb.Buffer("int64", sets, 1), wb.Buffer("int32", sets)]
-    return judges.overflow_in(wb.Launch(answer, sets, 32, args, blocks=[0, sets - 1]))
+    return overflow_in(wb.Launch(answer, sets, 32, args, blocks=[0, sets - 1]))
 
 
-def _guard_fault(answer: Any, sets: int, ways: int, weight_rows: int, warp_size: int) -> str | None:
-    fits = ways == warp_size and weight_rows == sets * ways
-    try:
-        judges.trapping(answer, "check_cache")(sets, ways, weight_rows, warp_size)
-    except RuntimeError as refusal:
-        return f'this cache fits, but was refused with "{refusal}".' if fits else None
+def _cache_fits(sets: int, ways: int, weight_rows: int, warp_size: int) -> bool | str:
     if ways != warp_size:
-        return f"it was admitted, but {warp_size} lanes do not match {ways} ways."
-    return None if fits else f"it was admitted, but its weights need {sets * ways} rows."
+        return f"{warp_size} lanes do not match {ways} ways"
+    return weight_rows == sets * ways or f"its weights need {sets * ways} rows"
 
 
 def _nearly_right_cache(rng: np.random.Generator) -> tuple[int, int, int, int]:
@@ -207,17 +190,11 @@ SEED = range(1, 1000)
 WIDTHS: list[Any] = [(32, 32), (64, 64), (32, 64), (64, 32), (1, 32)]
 WIDTHS += [(range(2, 32), 32, SEED), (range(33, 64), 64, SEED), (range(130, 300), range(32, 65, 32), SEED)]
 CACHES: list[Any] = [(4, ways, 4 * ways, lanes) for ways in (32, 64) for lanes in (32, 64)]
-CACHES += [
-    (4, 64, 128, 64),
-    (4, 32, 256, 32),
-    (4, 32, 129, 32),
-    (4, 32, 256, 64),
-    (0, 32, 0, 32),
-    (4, 0, 0, 32),
-]
+CACHES += [(4, 64, 128, 64), (4, 32, 256, 32), (4, 32, 129, 32), (4, 32, 256, 64)]
+CACHES += [(0, 32, 0, 32), (4, 0, 0, 32)]
 CACHES += [(2**26, 64, 0, 64), (2**26, 64, 2**32, 64), (4, 2**32 + 32, 128, 32), (2**58 + 1, 64, 64, 64)]
-CACHES += [(1, 3, 3, 3), (5, 48, 256, 48), (4, 2**32 + 32, 2**34 + 128, 32)]
+CACHES += [(1, 3, 3, 3), (5, 48, 256, 48), (4, 2**32 + 32, 2**34 + 128, 32), *[_nearly_right_cache] * 40]
 
-check_lookup = wb.exercise(cases=WIDTHS, judge=_lookup_fault, starter="dc9cc7")
+check_lookup = wb.exercise(_look_up, WIDTHS, _lookup_launch, spare=20_000, unwritten=True, starter="dc9cc7")
 check_lookup += wb.exercise(cases=[(range(2**26 + 1, 2**27), 64)], judge=_lookup_overflow)
-check_guard = wb.exercise(cases=CACHES + [_nearly_right_cache] * 40, judge=_guard_fault, starter="489436")
+check_guard = wb.exercise(_cache_fits, CACHES, function="check_cache", guard=True, starter="489436")
