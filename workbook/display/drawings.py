@@ -18,7 +18,8 @@ class Row:
 
     def place(self, picture: Picture, top: float, left: float, right: float) -> float:
         self.picture, self.top, self.left, self.right = picture, top + self.gap, left, right
-        return self.gap + self.draw()
+        self.bottom = self.top + self.draw()
+        return self.bottom
 
     def draw(self) -> float:
         """Draw from `top` down, between `left` and `right`, and return the height that was used."""
@@ -26,7 +27,13 @@ class Row:
 
     def label(self, text: str, y: float, bold: bool = True) -> None:
         """Words in the left margin."""
-        self.picture.text(self.left - 8, y, text, 14, align="right", bold=bold)
+        self.picture.text(self.left - 12, y, text, 14, align="right", bold=bold)
+
+    def brace(self, left: float, right: float, text: str) -> None:
+        """Words under a stretch of the row. Leave a gap of 30 for them."""
+        y = self.bottom
+        self.picture.line([left, left, right, right], [y, y + 6, y + 6, y], linewidth=1)
+        self.picture.text((left + right) / 2, y + 19, text, 14, align="center")
 
 
 @dataclass
@@ -87,7 +94,9 @@ class Bits(Row):
     def draw(self) -> float:
         picture, y = self.picture, self.top + 2
         self.cell = cell = min(int(self.right - self.left) // self.count // 2 * 2, 40)
-        kinds = {place: self._kind(place) for place in reversed(range(self.count))}
+        kept = range(self.count) if self.kept is None else self.kept
+        bits = {place: self.value >> place & 1 for place in reversed(range(self.count))}
+        kinds = {place: bit if place in kept else LOST if bit else NO_ROOM for place, bit in bits.items()}
         picture.cells(self.right - cell * self.count, y, [list(kinds.values())], self.TILES, cell, 22)
         self.label(self.name, y + 10)
         for place, kind in kinds.items():
@@ -101,12 +110,6 @@ class Bits(Row):
             left = self.x(self.boxed) - cell / 2 - 2
             picture.box(left, y - 2, cell + 2, 25, edgecolor=Colour.INK, linewidth=2)
         return 52 if self.places else 28
-
-    def _kind(self, place: int) -> int:
-        is_one = self.value >> place & 1
-        if self.kept is None or place in self.kept:
-            return ONE if is_one else ZERO
-        return LOST if is_one else NO_ROOM
 
 
 @dataclass
@@ -231,23 +234,6 @@ def power_ticks(largest: int) -> dict[int, str]:
 
 
 @dataclass
-class Braces(Row):
-    """Each label goes under a stretch of the row above, from one value or place to another."""
-
-    above: Bits | Ruler
-    stretches: Mapping[str, tuple[int, int]]
-
-    def draw(self) -> float:
-        overhang = self.above.cell / 3 if isinstance(self.above, Bits) else 0
-        for label, ends in self.stretches.items():
-            left, right = sorted(map(self.above.x, ends))
-            xs = [left - overhang] * 2 + [right + overhang] * 2
-            self.picture.line(xs, [self.top, self.top + 6, self.top + 6, self.top], linewidth=1)
-            self.picture.text((left + right) / 2, self.top + 19, label, 14, align="center")
-        return 30
-
-
-@dataclass
 class Tried(Row):
     """Markers on the ruler above for the sizes that were right, wrong or neither, and `words` for each."""
 
@@ -260,7 +246,7 @@ class Tried(Row):
         legend = self.left
         for level, (right, label) in enumerate(self.words.items()):
             if xs := [self.above.x(n) for n, outcome in self.outcomes.items() if outcome is right]:
-                ys, size = [self.above.y - 11 - 11 * level] * len(xs), 11 if right is False else 8
+                ys, size = [self.above.y - 11 - 11 * level] * len(xs), 11 if right is False else 9
                 colour = self.neither if right is None else INKS[right]
                 self.picture.dots([*xs, legend], [*ys, self.top + 12], right, size, colour)
                 self.picture.text(legend + 12, self.top + 12, label, 14)

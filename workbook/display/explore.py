@@ -162,12 +162,8 @@ class Stock:
         wrapped = [part for line in lines for part in textwrap.wrap(line, 96, drop_whitespace=len(line) > 96)]
         if wrapped:
             picture.add(Caption("\n".join(wrapped[:TEXT_LINES]), mono=True), left=20)
-        _draw_numbers(picture, numbers)
+        count = 40 if all(int(number).bit_length() < 40 for number in numbers.values()) else 72
+        for i, (label, number) in enumerate(numbers.items(), 1):
+            places = [place for place in (0, 8, 16, 24, 32, 48, 64) if place < count and i == len(numbers)]
+            picture.add(Caption(f"{label}: {number:,}", bold=True), Bits(int(number), count, places=places))
         return picture
-
-
-def _draw_numbers(picture: Picture, numbers: dict[str, int]) -> None:
-    count = 40 if all(int(number).bit_length() < 40 for number in numbers.values()) else 72
-    for i, (label, number) in enumerate(numbers.items(), 1):
-        places = [place for place in (0, 8, 16, 24, 32, 48, 64) if place < count and i == len(numbers)]
-        picture.add(Caption(f"{label}: {number:,}", bold=True), Bits(int(number), count, places=places))

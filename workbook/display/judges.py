@@ -32,9 +32,8 @@ class Judge:
 def case_names(function: Callable[..., Any], after: int = 0) -> list[str]:
     try:
         parameters = inspect.signature(function).parameters.values()
-        return [each.name for each in parameters if each.name != "rng" and each.kind != each.VAR_POSITIONAL][
-            after:
-        ]
+        names = [each.name for each in parameters if each.kind != each.VAR_POSITIONAL]
+        return [name for name in names if name != "rng"][after:]
     except ValueError:  # a built-in function
         return ["a", "b", "c"]
 
@@ -56,9 +55,7 @@ class KernelJudge:
     note: Callable[..., str] | None
 
     def fault(self, answer: Any, *case: Any, rng: np.random.Generator) -> str | None:
-        if not isinstance(answer, Kernel):
-            return f"this check takes the name of a %%kernel cell, not {answer!r:.60}."
-        job = call(self.launch, answer, *case, rng=rng).with_buffers()
+        job = call(self.launch, unsilenced(answer), *case, rng=rng).with_buffers()
         if not self.trap:
             return self._wrong_result(job)
         if self.spare:  # an overrun is harmless, so the plainer news can come first
@@ -68,23 +65,22 @@ class KernelJudge:
     def _wrong_result(self, job: Launch) -> str | None:
         roomy = {buffer: _with_spare(buffer, self.spare) for buffer in job.buffers}
         outputs = truesize.run(_with_buffers(job, roomy)).outputs
-        wanted = _expected(job, self.reference)
+        args = _arguments(job)
+        returned = self.reference(*args)  # or else it has changed them in place
         for buffer, output in zip(job.buffers, outputs, strict=True):
-            watched, name = buffer.watched(), self._name(job, buffer)
+            watched, position, names = buffer.watched(), job.position_of(buffer), case_names(self.reference)
+            name = names[position] if position < len(names) else f"argument {position + 1}"
+            wanted = returned if returned is not None and buffer is job.buffers[-1] else args[position]
             got, past_end = np.split(output.ravel(), [watched.size])
-            wording = functools.partial(self._wording, job, buffer)
-            if wrong := difference(got.reshape(watched.shape), wanted[buffer], name, buffer, wording):
+            wording = functools.partial(self._wording, job, buffer, name)
+            if wrong := difference(got.reshape(watched.shape), wanted, name, buffer, wording):
                 return wrong
             before = roomy[buffer].initial_output().ravel()[watched.size :]
             for i in np.flatnonzero(differs(past_end, before)):
                 return f"{name}[{buffer.count + i}] was written, but there are only {buffer.count} elements."
         return None
 
-    def _name(self, job: Launch, buffer: Buffer) -> str:
-        names, position = case_names(self.reference), job.position_of(buffer)
-        return names[position] if position < len(names) else f"argument {position + 1}"
-
-    def _wording(self, job: Launch, buffer: Buffer, at: tuple[int, ...], got: Any, wanted: Any) -> str:
+    def _wording(self, job: Launch, buffer: Buffer, name: str, at: Any, got: Any, wanted: Any) -> str:
         position, before = buffer.watched()[at], buffer.initial_output()[at]
         place = f"element {position}"
         if len(buffer.shape) == 2:
@@ -93,7 +89,7 @@ class KernelJudge:
         found = "was never written" if is_marked and got == before else f"is {got}"
         due = "left alone" if is_marked and wanted == before else wanted
         note = f" {self.note(at, *_arguments(job))}" if self.note else ""
-        return f"{place} of {self._name(job, buffer)} {found}, but should be {due}.{note}"
+        return f"{place} of {name} {found}, but should be {due}.{note}"
 
 
 def _arguments(launch: Launch) -> list[Any]:
@@ -103,21 +99,13 @@ def _arguments(launch: Launch) -> list[Any]:
     return [arrays[arg] if isinstance(arg, Buffer) else arg for arg in args]
 
 
-def _expected(launch: Launch, reference: Callable[..., Any]) -> dict[Buffer, Any]:
-    """The reference changes its arrays in place, or returns the last one."""
-    args = _arguments(launch)
-    result = reference(*args)
-    arrays = {buffer: args[launch.position_of(buffer)] for buffer in launch.buffers}
-    return arrays if result is None else {**arrays, launch.buffers[-1]: result}
-
-
 def _with_spare(buffer: Buffer, spare: int) -> Buffer:
     """With more elements after its end. They repeat the last value, which is a harmless one to read."""
     if not spare:
         return buffer
     fill, watch = buffer.fill, buffer.watch
     if np.ndim(fill):
-        values = fill if np.size(fill) == buffer.count else buffer.initial_output()
+        values = fill if np.size(fill) == buffer.count > buffer.watched().size else buffer.initial_output()
         fill = np.pad(np.ravel(values), (0, spare), "edge")
     if watch is not None:
         watch = np.append(buffer.watched(), buffer.count + np.arange(spare))
@@ -173,17 +161,18 @@ def function(
             answer = _trapping(answer, name) if trap or not isinstance(answer, HostCode) else answer[name]
         if not callable(answer):
             return f"this check takes a function, not {answer!r:.60}."
-        wanted = reference(*case)
+        wanted, remark = reference(*case), f" {note(*case)}" if note else ""
         if not guard:
             wrong = difference(answer(*case), wanted)
-            return f"{wrong} {note(*case)}" if wrong and note else wrong
+            return wrong and wrong + remark
         is_due, why = wanted and not isinstance(wanted, str), wanted or "should be refused"
         try:
             answer(*case)
         except WorkbookError:
             raise
         except REFUSALS as refusal:
-            return f'it is refused with "{refusal!s:.200}", but should be let through.' if is_due else None
+            refused = f'it is refused with "{refusal!s:.200}"'
+            return f"{refused}, but should be let through.{remark}" if is_due else None
         return None if is_due else f"it is let through, but {why}."
 
     return Judge(fault, case_names(reference))
@@ -229,19 +218,18 @@ def catches(working: Any, broken: Mapping[str, Any]) -> Judge:
             return f"it fails code that is right. {how}"
         passed = {i for i, how in failures if not how}
         missed = [why for i, why in enumerate(broken, 1) if i in passed]
-        return (
-            f"it misses {len(missed)} of the {len(broken)} faults. One is: {missed[0]}." if missed else None
-        )
+        score = f"it misses {len(missed)} of the {len(broken)} faults."
+        return f"{score} One is: {missed[0]}." if missed else None
 
     return Judge(fault)
 
 
 def _disguised(subject: Any, everyone: list[Any]) -> Any:
     """Each has the same name and holds every version's text, so a test must run it to tell them apart."""
+    if inspect.isfunction(subject):
+        return lambda *args, **options: subject(*args, **options)
     if not isinstance(subject, Code):
-        return (
-            (lambda *args, **options: subject(*args, **options)) if inspect.isfunction(subject) else subject
-        )
+        return subject
     quoted = "".join(f"\n// {line} //" for code in everyone for line in code.source.splitlines())
     return dataclasses.replace(subject, source=subject.source + quoted, label="tested")
 

@@ -1,7 +1,7 @@
 """Run a reader's kernel for a verdict: a crash is one too, and blocks that never ran are not blamed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,18 +10,9 @@ from truesize import Crash, Launch, Run
 from workbook.display.text import Text
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Observation(Text):
-    """After a crash, `where` is its reason."""
-
-    ending: Run | Crash = field(kw_only=True)
-
-    @property
-    def outputs(self) -> list[np.ndarray]:
-        """A crash left none, so it is raised, and a slider shows it in its picture's place."""
-        if isinstance(self.ending, Crash):
-            raise self.ending
-        return self.ending.outputs
+    outputs: Sequence[np.ndarray] = ()  # a crash leaves none, and its reason is in `where`
 
 
 def observe(
@@ -29,21 +20,21 @@ def observe(
     judge: Callable[[Run], tuple[str, bool]],
     start: str = "",
     crashed: str = "the kernel crashes",
-    small: Launch | None = None,
+    small: Callable[[], Launch] | None = None,
 ) -> Observation:
     """`judge(run)` gives the words that follow `start`, and whether the run is right.
 
-    `small` is the same launch at a size that can run whole. It tells whether the chosen blocks suffice.
+    `small()` is the same launch at a size that can run whole. It tells whether the chosen blocks suffice.
     """
     try:
         run = truesize.run(launch)
     except Crash as crash:
-        return Observation(start + crashed, crash.reason, False, ending=crash)
+        return Observation(start + crashed, crash.reason, False)
     where = f"{run.error}, from {run.where}" if run.error else run.where
     verdict, right = judge(run)
-    if not right and small and not run.whole_grid and not chosen_blocks_suffice(small):
-        return Observation(f"{start}is not judged: run the whole grid", where, None, ending=run)
-    return Observation(start + verdict, where, bool(right), ending=run)
+    if not right and small and not run.whole_grid and not chosen_blocks_suffice(small()):
+        return Observation(f"{start}is not judged: run the whole grid", where, None, outputs=run.outputs)
+    return Observation(start + verdict, where, bool(right), outputs=run.outputs)
 
 
 def chosen_blocks_suffice(small: Launch) -> bool:

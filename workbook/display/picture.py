@@ -115,8 +115,8 @@ class Picture:
         """Draw each row below the one before, and return the last. `top` starts a new column."""
         self.next_top = self.next_top if top is None else top
         for row in rows:
-            self.next_top += row.place(self, self.next_top, left, right)
-        return rows[-1] if rows else None
+            self.next_top = row.place(self, self.next_top, left, right)
+        return rows[-1]
 
     def text(
         self,

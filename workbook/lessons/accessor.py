@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import workbook as wb
-from truesize import Crash, InputError, Run
+from truesize import InputError, Run
 from workbook.display import following
 from workbook.drawing import Caption, Colour, Picture, Strip, observe, origin, ruler, slider, with_separators
 
@@ -27,11 +27,9 @@ def draw(gates: Any, launch: Any, kernel: Any, accessor: Any, n: int, capped: bo
         raise InputError(f"The picture shows N from 1 to {SIZE.largest:,}.")
     grid, refusals = gates(n, accessor, capped)
     states = {"cap": f"cuts to {grid:,} blocks" if grid < wb.cdiv(n, 1024) else "leaves the grid alone"}
-    stop = None
-    for gate, why in refusals.items():
-        states[gate] = "not reached" if stop else "✗ refuses" if why else "✓ passes"
-        if why and not stop:
-            stop = gate
+    stop = next((gate for gate, why in refusals.items() if why), None)
+    for gate in refusals:
+        states[gate] = "not reached" if stop in states else "✗ refuses" if gate == stop else "✓ passes"
     if stop:
         picture = Picture(f"N = {n} is refused by the {stop}", False, MODEL, refusals[stop], alt=ALT)
         error = Caption(with_separators(refusals[stop]).replace("; ", ";\n"), mono=True, colour=Colour.RED)
@@ -79,7 +77,7 @@ def _draw_gates(picture: Picture, n: int, states: dict[str, str], edges: dict[st
 
 
 def _draw_results(launch: Any, kernel: Any, n: int, grid: int) -> Picture:
-    job, small = _both_ends(launch, kernel, n, grid), _both_ends(launch, kernel, 50_000, 23)
+    job, small = _both_ends(launch, kernel, n, grid), lambda: _both_ends(launch, kernel, 50_000, 23)
     at = job.buffers[0].watch
     keys = KEYS[: len(at)]
     slots = np.array([SLOTS.get(key, -1) for key in keys])
@@ -90,7 +88,7 @@ def _draw_results(launch: Any, kernel: Any, n: int, grid: int) -> Picture:
         return f"runs, {finding}", not wrong.size
 
     seen = observe(job, judge, f"N = {n} ", "passes the gates, and the kernel crashes", small)
-    if isinstance(seen.ending, Crash):
+    if not seen.outputs:
         picture = Picture(seen.verdict, False, MODEL, alt=ALT)
         picture.add(Caption(seen.where, colour=Colour.RED), top=250, left=12)
         return picture
@@ -102,7 +100,7 @@ def _draw_results(launch: Any, kernel: Any, n: int, grid: int) -> Picture:
         "result": ["miss" if slot == -1 else f"slot {slot}" if slot >= 0 else "unwritten" for slot in found],
     }
     are_right = [None] * len(at) if seen.right is None else (found == slots).tolist()
-    picture.add(Strip(lines, are_right, split=4 if n > 8 else 0), top=240, left=88)
+    picture.add(Strip(lines, are_right, split=4 if n > 8 else 0), top=240, left=90)
     return picture
 
 
@@ -135,6 +133,10 @@ def _view_fits(size: int, stride: int) -> bool | str:
     return f"{too_large[0]} does not fit an int32_t" if too_large else True
 
 
+def _offset(size: int, stride: int) -> str:
+    return f"The last offset is {(size - 1) * stride}."
+
+
 def _view_at_the_edge(rng: np.random.Generator) -> tuple[int, int]:
     stride = int(rng.integers(1, 2 ** rng.integers(1, 32)))
     return TOP // stride + int(rng.integers(1, 3)), stride
@@ -150,4 +152,4 @@ VIEWS += [(2**32 + 2, 1), (2, 2**32), *[_view_at_the_edge] * 30, (range(1, 2**63
 check_last_keys = wb.exercise(
     _copy_last_keys, COUNTS, _last_keys_launch, spare=32, unwritten=True, starter="65c738"
 )
-check_view = wb.exercise(_view_fits, VIEWS, function="admit", guard=True, starter="f4e15f")
+check_view = wb.exercise(_view_fits, VIEWS, function="admit", guard=True, note=_offset, starter="f4e15f")

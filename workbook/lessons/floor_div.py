@@ -30,10 +30,7 @@ SIZE = wb.Size(
 
 
 def draw(stages: dict[str, Any], a: int) -> Picture:
-    """Each stage's a // b, beside a map of where it is wrong. The verdict is on the last stage.
-
-    A stage is a %%cpp model, or a function that runs a kernel on arrays.
-    """
+    """Each stage's a // b, beside a map of where it is wrong. The verdict is on the last stage."""
     seen = {name: _observe(stage, a) for name, stage in stages.items()}
     findings = [_finding(f"Stage {name}", quotients, a) for name, (quotients, _) in seen.items()]
     heights = [12 + ROW * (1 if isinstance(quotients, str) else 3) for quotients, _ in seen.values()]
@@ -55,7 +52,7 @@ def draw(stages: dict[str, Any], a: int) -> Picture:
 
 def _observe(stage: Any, a: int) -> tuple[Any, str]:
     """A row of quotients for each divisor, ending with a's, or else the signal of death. Then its origin."""
-    if not isinstance(stage, HostCode):
+    if not isinstance(stage, HostCode):  # not a %%cpp model, but a function that runs a kernel on arrays
         dividends, divisors = np.meshgrid([*DIVIDENDS, a], DIVISORS)
         run = stage(dividends.ravel(), divisors.ravel())
         return run.outputs[-1].reshape(dividends.shape).tolist(), run.where
@@ -107,26 +104,21 @@ def _draw_stage(picture: Picture, top: int, name: str, quotients: Any, a: int) -
 explore = slider(draw, SIZE)
 
 
-def _every_pair(dtype: str, kernel: Any, dividends: list[int], divisors: list[int]) -> Any:
-    a, b = zip(*itertools.product(dividends, divisors), strict=True)
-    buffers = [wb.Buffer(dtype, len(a), np.array(fill, dtype)) for fill in (a, b, 999)]
-    return wb.Launch(kernel, wb.cdiv(len(a), 128), 128, [*buffers, len(a)])
-
-
-def _any_sizes(dtype: str, rng: np.random.Generator) -> list[int]:
-    full = np.frombuffer(rng.bytes(8 * int(rng.integers(35, 70))), dtype).tolist()
-    return full[:8] + [(number >> int(rng.integers(63))) or 1 for number in full[8:]]
-
-
 def _elementwise(dtype: str, reference: Any, cases: dict[str, Any], **options: Any) -> Any:
     """The check of a kernel that fills out[i] from a[i] and b[i]. Each case lists dividends and divisors."""
-    cases = cases | {"random numbers": (functools.partial(_any_sizes, dtype),) * 2}
-    launch = functools.partial(_every_pair, dtype)
-    return wb.exercise(reference, cases, launch, spare=128, unwritten=True, note=_operands, **options)
 
+    def launch(kernel: Any, dividends: list[int], divisors: list[int]) -> Any:
+        a, b = zip(*itertools.product(dividends, divisors), strict=True)
+        buffers = [wb.Buffer(dtype, len(a), np.array(fill, dtype)) for fill in (a, b, 999)]
+        return wb.Launch(kernel, wb.cdiv(len(a), 128), 128, [*buffers, len(a)])
 
-def _operands(i: tuple[int], a: np.ndarray, b: np.ndarray, *_: Any) -> str:
-    return f"There, a is {a[i]} and b is {b[i]}."
+    def any_sizes(rng: np.random.Generator) -> list[int]:
+        full = np.frombuffer(rng.bytes(8 * int(rng.integers(35, 70))), dtype).tolist()
+        return full[:8] + [(number >> int(rng.integers(63))) or 1 for number in full[8:]]
+
+    cases = cases | {"random numbers": (any_sizes, any_sizes)}
+    options["note"] = lambda i, a, b, out, n: f"There, a is {a[i]} and b is {b[i]}."
+    return wb.exercise(reference, cases, launch, spare=128, unwritten=True, **options)
 
 
 TOP, UNSIGNED_TOP = 2**63 - 1, 2**64 - 1

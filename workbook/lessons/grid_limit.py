@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 import workbook as wb
-from truesize import Buffer, Kernel, Launch, Run, cdiv
+from truesize import Buffer, Crash, Kernel, Launch, Run, cdiv
 from workbook.drawing import INKS, Colour, Observation, Picture, Ruler, Strip, observe, power_ticks, slider
 
 __all__ = ["attempt", "check_boundary", "check_spread", "check_test", "explore"]
@@ -29,6 +29,8 @@ def _judge(run: Run) -> tuple[str, bool]:
 def draw(launch: Callable[..., Launch], kernel: Kernel, batch: int) -> Picture:
     job = launch(kernel, batch)
     seen = observe(job, _judge, f"batch = {batch}: ")
+    if not seen.outputs:
+        raise Crash(seen.where)
     alt = "The blocks asked for and allowed along x, y and z. Below, the last entries of x and of out."
     picture = Picture(seen.verdict, seen.right, seen.where, alt=alt)
     for name, asked, limit in zip("xyz", job.grid, Launch.GRID_LIMITS, strict=True):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import workbook as wb
-from truesize import Buffer, Kernel, Launch, Run, WorkbookError, cdiv
+from truesize import Buffer, Kernel, Launch, Run, cdiv
 from workbook.drawing import INKS, Colour, Picture, power_name, ruler, slider
 
 __all__ = [
@@ -31,12 +31,9 @@ HEADER = "include/ATen/cuda/detail/KernelUtils.h"
 def installed_macro() -> tuple[str, str]:
     """The text of PyTorch's loop macro, and where it is from. Importing torch would only cost time."""
     torch = importlib.metadata.distribution("torch")
-    # A wheel keeps its headers in the package, and conda-forge in the environment.
-    folders = [Path(str(torch.locate_file("torch"))), Path(sys.prefix)]
-    headers = [path for folder in folders if (path := folder / HEADER).exists()]
-    if not headers:
-        raise WorkbookError(f"This PyTorch was installed without its {HEADER}.")
-    [macro] = re.findall(r"#define CUDA_KERNEL_LOOP_TYPE(?:.*\\\n)*.*\n", headers[0].read_text())
+    in_wheel, in_conda = Path(str(torch.locate_file("torch")), HEADER), Path(sys.prefix, HEADER)
+    header = in_conda if in_conda.exists() and not in_wheel.exists() else in_wheel
+    [macro] = re.findall(r"#define CUDA_KERNEL_LOOP_TYPE(?:.*\\\n)*.*\n", header.read_text())
     return macro, f"upstream's macro, PyTorch {torch.version}"
 
 

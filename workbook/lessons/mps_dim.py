@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import workbook as wb
-from workbook.drawing import INKS, PAPERS, Bits, Braces, Caption, Colour, Grid, Legend, Picture, Tile, slider
+from workbook.drawing import INKS, PAPERS, Bits, Caption, Colour, Grid, Legend, Picture, Tile, slider
 
 __all__ = [
     "MODEL",
@@ -71,9 +71,10 @@ def draw(model: Any, n: int) -> Picture:
     ending, right, message = attempt(model, (n,))
     alt = "The bits of n, and how far the call gets from Python through PyTorch to Apple's runtime."
     picture = Picture(f"n = {n} {ending}", right, MODEL, message, alt=alt)
-    stretches = {"a 1 here is past INT_MAX": (63, 31), "the 31 bits of a positive int": (30, 0)}
-    title, bits = Caption("The 64 bits of n, with each 1 in blue", bold=True), Bits(n)
-    picture.add(title, bits, Braces(bits, stretches), left=26, right=794)
+    title = Caption("The 64 bits of n, with each 1 in blue", bold=True)
+    bits = picture.add(title, Bits(n), left=26, right=794)
+    bits.brace(bits.x(63) - 4, bits.x(31) + 3, "a 1 here is past INT_MAX")
+    bits.brace(bits.x(30) - 4, bits.x(0) + 3, "the 31 bits of a positive int")
 
     notes = {
         True: ("✓ carries on", "hands the size over", "makes the array", "a result comes back"),
@@ -104,7 +105,7 @@ def draw_shapes(model: Any, rows: int, cols: int) -> Picture:
     picture = Picture(f"{(rows, cols)} {outcome.ending}", outcome.right, MODEL, height=310, alt=alt)
     sides = {SIDES.index(side): label for side, label in ((1, "1"), (2**16, "2¹⁶"), (2**31, "2³¹"))}
     grid = Grid(kinds, TILES, (20, 12), sides | {4: "rows ↓"}, sides | {4: "cols →"}, {"rows ↓", "cols →"})
-    picture.add(grid, top=52, left=70).frame(row, col)
+    picture.add(grid, top=52, left=78).frame(row, col)
     picture.text(480, 60, "□ This shape", bold=True)
     for y, name, count in ((88, "rows", rows), (112, "cols", cols), (136, "elements", rows * cols)):
         picture.text(480, y, name, size=14)

@@ -10,7 +10,7 @@ import torch
 
 import workbook as wb
 from truesize import Buffer, InputError, Kernel, Launch, Run
-from workbook.drawing import Bits, Braces, Caption, Colour, Observation, Picture, Ruler, observe, slider
+from workbook.drawing import Bits, Caption, Colour, Observation, Picture, Ruler, observe, slider
 
 __all__ = ["check_boundary", "check_guard", "check_writer", "explore", "read", "second_layer"]
 
@@ -60,9 +60,9 @@ def draw(launch: Callable[..., Launch], kernel: Kernel, page: int) -> Picture:
     axis.mark(offset, colour=Colour.GREEN if right else Colour.INK)
     side, align = (-8, "right") if offset > 0.7 * LAYER else (8, "left")
     picture.text(axis.x(offset) + side, axis.y - 42, f"page {page:,}", 14, align=align, bold=True)
-    picture.add(Braces(axis, {"the offsets that an int can hold": (-(2**31), 2**31)}, gap=4))
+    axis.brace(axis.x(-(2**31)), axis.x(2**31), "the offsets that an int can hold")
     caption = f"{page:,} × {stride:,} = {offset:,}. In an int, a 1 at 2³¹ makes the number negative."
-    picture.add(Caption(caption, gap=14), Bits(offset, 32, places=(0, 16, 31), boxed=31, gap=2))
+    picture.add(Caption(caption, gap=46), Bits(offset, 32, places=(0, 16, 31), boxed=31, gap=2))
     return picture
 
 

@@ -33,13 +33,9 @@ def machine() -> Picture:
     verdict = f"A test kernel gave the {'right' if works else 'wrong'} answer"
     picture = Picture(verdict, works, run.where, height=206)
     chosen = current_device()
-    rows = {
-        "Kernels run on": f"the {chosen.name}",
-        "because": chosen.reason,
-        "Cells that need TVM": "are skipped" if needs.missing("tvm") else "will run",
-        "Cells that need Triton": "are skipped" if needs.missing("triton") else "will run",
-        "Cells that need a Mac": "are skipped" if needs.missing("mac") else "will run",
-    }
+    rows = {"Kernels run on": f"the {chosen.name}", "because": chosen.reason}
+    for need, name in (("tvm", "TVM"), ("triton", "Triton"), ("mac", "a Mac")):
+        rows[f"Cells that need {name}"] = "are skipped" if needs.missing(need) else "will run"
     for i, (label, value) in enumerate(rows.items()):
         picture.text(190, 62 + 27 * i, label, colour=Colour.GREY, align="right")
         picture.text(202, 62 + 27 * i, value, size=min(15, 1150 // len(value)), bold=i == 0)

@@ -82,9 +82,8 @@ def _judge_rows(
     findings = {}
     for row, got, right in zip(watch, ran.outputs[2], wanted, strict=True):
         wrong = np.count_nonzero(~np.isclose(got, right, rtol=0.01))
-        findings[row] = (
-            "is right" if not wrong else f"has {wrong} wrong values" if got.any() else "is still all zeros"
-        )
+        fault = f"has {wrong} wrong values" if got.any() else "is still all zeros"
+        findings[row] = fault if wrong else "is right"
     return ran, findings
 
 
@@ -173,10 +172,8 @@ def _lookup_stray(kernel: Any, width: int) -> str | None:
 
 def _corners_fault(kernel: Any, rows: int, columns: int, rng: np.random.Generator) -> str | None:
     corners = rng.choice(np.arange(1, 100), 3, replace=False).tolist()
-    arrays = [
-        TritonTensor((3, rows, columns), "int8", (slice(None), -1, -1), corners),
-        TritonTensor((3,), "int8"),
-    ]
+    planes = TritonTensor((3, rows, columns), "int8", (slice(None), -1, -1), corners)
+    arrays = [planes, TritonTensor((3,), "int8")]
     ran = run_triton(lambda *tensors: kernel[(3,)](*tensors, rows, columns), arrays, range(3), "cpu")
     got = ran.outputs[1].tolist()
     return None if got == corners else f"out is {got}, and should be {corners}."

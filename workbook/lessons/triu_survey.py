@@ -1,8 +1,7 @@
 """Lesson 01: look at a few thousand elements of a huge matrix after a run, and find the first wrong one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,15 +15,13 @@ ZOOM_SHAPE = (6, 12)
 KEPT, ZEROED, WRONG, NOT_JUDGED = range(4)
 
 
-@dataclass(frozen=True)
-class Patch:
+class Patch(NamedTuple):
     rows: np.ndarray
     cols: np.ndarray
     kinds: np.ndarray
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(NamedTuple):
     sample: Patch
     zoom: Patch
     first_wrong: tuple[int, int] | None
@@ -77,8 +74,8 @@ def survey(launch: LaunchCell, kernel: Kernel, shape: tuple[int, int], **options
     wrong = seen == WRONG
     first = min(zip(row[wrong].tolist(), col[wrong].tolist(), strict=True), default=None)
     right: bool | None = first is None
-    small = launch_at(spread(0, 599, 7)[:, None], spread(0, 599, 7), (600, 600))
-    if first and not result.whole_grid and not chosen_blocks_suffice(small):
+    few = spread(0, 599, 7)  # of the rows and columns of a matrix that can run whole
+    if first and not (result.whole_grid or chosen_blocks_suffice(launch_at(few[:, None], few, (600, 600)))):
         first, right, seen = None, None, np.where(wrong, NOT_JUDGED, seen)
     parts = np.split(seen, [len(axes[0][0]) * len(axes[0][1])])
     sample, zoom = (Patch(r, c, part.reshape(len(r), -1)) for (r, c), part in zip(axes, parts, strict=True))
@@ -98,7 +95,7 @@ def _locate(is_wrong: Callable[..., np.ndarray], rows: int, cols: int) -> tuple[
         first, diagonal, beside, last = np.broadcast_arrays(0, row, row + 1, cols - 1)
         return np.stack([first, diagonal, beside, last], axis=-1).clip(max=cols - 1)
 
-    def row_is_wrong(row: np.ndarray) -> np.ndarray:
+    def row_is_wrong(row: np.ndarray) -> Any:
         return is_wrong(row[:, None], telling_columns(row)).any(axis=1)
 
     row = _first(row_is_wrong, rows, suspects=np.arange(max(rows - 4, 0), rows))

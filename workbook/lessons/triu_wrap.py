@@ -17,14 +17,12 @@ def draw_wrap(launch: LaunchCell, kernel: Kernel, n: int) -> Picture:
     rows = spread(0, n - 1, ROWS_FOLLOWED).tolist()
     landings = {row * padded: _landing(launch, kernel, n, row, padded) for row in rows}
     strays = sum(index != landed for index, landed in landings.items())
-    finding = f"{strays} of the {len(rows)} threads followed miss their element"
-    picture = Picture(
-        f"n = {n}: {finding if strays else f'all {len(rows)} threads followed reach their element'}",
-        not strays,
-        f"CPU, {len(rows)} blocks, one at a time",
-        height=320,
-        alt="Lines join threads to the places that they write. Past index 2**32 they go back to the start.",
-    )
+    finding = f"all {len(rows)} threads followed reach their element"
+    if strays:
+        finding = f"{strays} of the {len(rows)} threads followed miss their element"
+    where = f"CPU, {len(rows)} blocks, one at a time"
+    alt = "Lines join threads to the places that they write. Past index 2**32 they go back to the start."
+    picture = Picture(f"n = {n}: {finding}", not strays, where, height=320, alt=alt)
     size = n * padded
     ticks = {0: "0"} | {i * 2**32: f"{i} × 2³²" if i > 1 else "2³²" for i in range(1, 7) if i * 2**32 <= size}
     title = picture.add(Caption("The threads, in order", bold=True))

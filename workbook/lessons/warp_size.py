@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import workbook as wb
+from truesize import InputError
 from workbook.display.judges import overflow_in
 from workbook.drawing import Caption, Colour, Grid, Legend, Picture, Ruler, Tile, origin, slider
 
@@ -34,9 +35,6 @@ SIZE = wb.Size(
 LEFT, RIGHT = 88, 464  # where a tensor and its guard begin
 BOX, GAP = 40, 24  # the height of one set, and the room for "…"
 SHOWN = 8  # boxes for each; a longer one shows both of its ends
-NO_GUARD = (
-    "No guard: stray rows land on the times\nand on their guard. A zero written on\na zero leaves no trace."
-)
 
 
 def draw_lanes(visit_set: Any, ways: int, lanes: int) -> Picture:
@@ -70,10 +68,8 @@ def draw_lanes(visit_set: Any, ways: int, lanes: int) -> Picture:
     memory.span(0, ways, Colour.PALE_BLUE, "set 0")
     memory.span(ways, 2 * ways, Colour.PALE_AMBER, "set 1")
     memory.span(2 * ways, count, Colour.LIGHT, "past the end of the cache")
-    for edge in (ways, 2 * ways):
-        picture.line(
-            [memory.x(edge)] * 2, [76, memory.y - 23], Colour.INK, linewidth=1, linestyle=(0, (2, 6))
-        )
+    for x in (memory.x(ways), memory.x(2 * ways)):
+        picture.line([x, x], [76, memory.y - 23], Colour.INK, linewidth=1, linestyle=(0, (2, 6)))
     picture.add(Legend(LANE_TILES, gap=6), left=26)
     return picture
 
@@ -82,6 +78,8 @@ def draw(populate: Any, examine: Any, sets: int, **options: Any) -> Picture:
     """The three tensors and their guard zones after a run, with one box for each set as allocated."""
     cache = populate(sets, **options)
     seen = examine(cache)
+    if not seen["stray rows"].size:
+        raise InputError("The picture needs a guard zone after each tensor, so they cannot be adjacent.")
     filled, misplaced, bad_times = seen["slots filled"], seen["keys in the wrong set"], seen["bad times"]
     rows = cache.weights[::2] == 0
     bands = [  # name, entries written, those that are wrong, the words for them, writes in the guard
@@ -102,12 +100,10 @@ def draw(populate: Any, examine: Any, sets: int, **options: Any) -> Picture:
         written, wrong = written.reshape(sets, -1), wrong.reshape(sets, -1)
         kinds = np.select([wrong.any(1), written.all(1), written.any(1)], [WRONG, WRITTEN, PARTLY], UNCHANGED)
         _draw_sets(picture, LEFT, y, kinds, numbered=name == "times")
-        if stray.size:
-            first = f", the first at {stray.size + stray.argmax():,}" if stray.any() else ""
-            picture.text(RIGHT, y - 12, f"{stray.sum():,} stray{first}", size=14, bold=bool(stray.any()))
-            _draw_sets(picture, RIGHT, y, np.where(stray.reshape(sets, -1).any(1), STRAY, UNCHANGED))
-        else:
-            picture.text(RIGHT, y + 10, NO_GUARD)
+        first = f", the first at {stray.size + stray.argmax():,}" if stray.any() else ""
+        picture.text(RIGHT, y - 12, f"{stray.sum():,} stray{first}", size=14, bold=bool(stray.any()))
+        _draw_sets(picture, RIGHT, y, np.where(stray.reshape(sets, -1).any(1), STRAY, UNCHANGED))
+    picture.text(LEFT - 10, 291, "set", size=14, align="right")
     picture.text(LEFT, 53, f"The tensors: each box is a set of {cache.ways}", bold=True)
     picture.text(RIGHT, 53, "Past the end: the guard zones", bold=True)
     picture.line([RIGHT - 16] * 2, [44, 298], Colour.INK, linewidth=1.5, linestyle="--")
@@ -120,14 +116,11 @@ def _verdict(cache: Any, seen: dict[str, np.ndarray], right: bool, overruns: boo
     stray, slots = seen["stray rows"], cache.keys.size
     up = list(range(cache.sets))
     order = "ascending" if cache.order == up else "descending" if cache.order == up[::-1] else "your order"
-    start = f"C = {cache.sets}, {order}{'' if stray.size else ', adjacent'}: "
+    start = f"C = {cache.sets}, {order}: "
     if right:
         return f"{start}all {slots} slots filled, and nothing strays", ""
     if not overruns and count["slots filled"] < slots:
         return f"{start}only {count['slots filled']} of {slots} slots filled", ""
-    if not stray.size:
-        hidden = ", but it still overruns" if overruns and not count["bad times"] else ""
-        return f"{start}{count['bad times']} bad times{hidden}", ""
     faults = ", ".join(f"{count[what]} {what}" for what in ("stray rows", "keys in the wrong set"))
     where = f"Rows from {slots} on are out of bounds, and the first written is {slots + stray.argmax()}."
     return start + faults, where if stray.any() else ""
@@ -138,14 +131,11 @@ def _draw_sets(picture: Picture, left: int, top: int, kinds: np.ndarray, numbere
     groups = [sets] if len(sets) <= SHOWN else [sets[:half], sets[-half:]]
     width = (SHOWN * BOX + GAP) // len(sets) // 2 * 2 if len(groups) == 1 else BOX
     for i, group in enumerate(groups):
+        numbers = dict(enumerate(map(str, group))) if numbered else {}
         x = left + i * (half * BOX + GAP)
-        picture.cells(x, top, [kinds[group]], TILES, width, BOX)
+        picture.add(Grid([kinds[group]], TILES, (width, BOX), cols=numbers), top=top, left=x)
         if i:
             picture.text(x - GAP / 2, top + BOX / 2, "…", align="center")
-        for j, number in enumerate(group if numbered else []):
-            picture.text(x + width * (j + 0.5), top + BOX + 10, str(number), size=13, align="center")
-    if numbered:
-        picture.text(left - 10, top + BOX + 10, "set", size=13, align="right")
 
 
 explore_lanes = slider(draw_lanes, LANES, still=64)

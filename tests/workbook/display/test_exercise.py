@@ -7,6 +7,7 @@ import pytest
 
 import workbook as wb
 from truesize.engine.cpu.host import HostCode
+from workbook.display import judges
 from workbook.display.exercise import fingerprint
 
 DOUBLE = wb.Kernel(
@@ -124,3 +125,48 @@ def test_a_launch_may_pass_plain_arrays():
 
     check = wb.exercise(lambda x, out, n: 2 * x, [range(9, 32)], on_arrays)
     assert check(DOUBLE) and not check(DOUBLE.edit("2 * x[i]", "3 * x[i]"))
+
+
+def test_spare_elements_catch_a_missing_bounds_test_without_a_trace():
+    check = doubling(spare=32, trap=False)
+    assert check(DOUBLE)
+    assert check(DOUBLE.edit("if (i < n) ", "")).verdict == (
+        "Wrong at n = 5: out[5] was written, but there are only 5 elements."
+    )
+
+
+def test_spare_elements_do_not_hide_a_stray_read_from_the_trace():
+    peeks = DOUBLE.edit("if (i < n) out[i] = 2 * x[i];", "int mine = x[i]; if (i < n) out[i] = 2 * mine;")
+    assert doubling(spare=32, trap=False)(peeks)
+    assert "not safe" in doubling(spare=32)(peeks).verdict
+
+
+def test_spare_elements_leave_any_buffer_s_own_as_they_were():
+    rng = np.random.default_rng(1)
+    for _ in range(200):
+        rows, cols, spare = rng.integers(1, 6, 3).tolist()
+        count = rows * cols
+        watch = [None, rng.permutation(count).reshape(rows, cols), rng.permutation(count)[:rows]][
+            rng.integers(3)
+        ]
+        own_shape = (rows, cols) if watch is None else watch.shape
+        fill = [7, "arange", rng.integers(99, size=count), rng.integers(99, size=own_shape)][rng.integers(4)]
+        buffer = wb.Buffer("int32", (rows, cols), fill, watch)
+        roomy = judges._with_spare(buffer, spare)
+        assert roomy.initial_output()[:-spare].tolist() == buffer.initial_output().ravel().tolist()
+        assert roomy.watched().tolist() == [*buffer.watched().flat, *range(count, count + spare)]
+
+
+def test_unwritten_elements_and_a_note_are_put_in_words():
+    def on_four(kernel, n):
+        return wb.Launch(kernel, 1, 4, [wb.Buffer("int32", 4, [5, 6, 7, 8]), wb.Buffer("int32", 4, -9), n])
+
+    def reference(x, out, n):
+        out[:n] = 2 * x[:n]
+
+    check = wb.exercise(reference, [3], on_four, unwritten=True, note=lambda i, x, *_: f"x is {x[i]}.")
+    assert check(DOUBLE)
+    assert [check(DOUBLE.edit("i < n", test)).verdict for test in ("i < n - 1", "i <= n")] == [
+        "Wrong at n = 3: element 2 of out was never written, but should be 14. x is 7.",
+        "Wrong at n = 3: element 3 of out is 16, but should be left alone. x is 8.",
+    ]

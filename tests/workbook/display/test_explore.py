@@ -1,11 +1,15 @@
 """wb.explore, in a real IPython."""
 
+import re
+
 import numpy as np
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
 import workbook as wb
+from tests.support.cells import ROOT
 from workbook.display.text import with_separators
+from workbook.drawing import Bits, Caption, Picture, Ruler, observe, slider
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 FILL = """%%kernel fill
@@ -93,3 +97,50 @@ def test_separators_spare_source_and_keep_columns():
         "65,537 x 1  right",
         "5 x 1       #136611 0.123456 -2,147,483,648.",
     ]
+
+
+@pytest.mark.parametrize("arguments", ["launch, fill", "launch, kernel=fill", "kernel=fill, launch=launch"])
+def test_a_lesson_s_slider_follows_the_cells_of_its_arguments(cell, arguments):
+    def draw(launch, kernel, n):
+        return Picture(str(n), wb.run(launch(kernel, n)).outputs[0].all(), "")
+
+    InteractiveShell.instance().user_ns["explore"] = slider(draw, wb.Size("n", start=2**32 + 1))
+    shown = cell(f"explore({arguments})")
+    assert shown.picture.right is False
+    cell(FILL.replace("= blockIdx", "= (int64_t)blockIdx"))
+    assert shown.picture.right is True
+
+
+def test_the_manual_s_lesson_draws():
+    [code] = re.findall(r"```python\n(import workbook.*?)```", (ROOT / "docs/lessons.md").read_text(), re.S)
+    exec(code, lesson := {})
+    last = wb.Kernel("__global__ void last(int64_t n, int* out) { *out = n - 1; }")
+    shown = lesson["explore"](lambda kernel, n: wb.Launch(kernel, 1, 1, [n, wb.Buffer("int32", 1)]), last)
+    shown.controls[0].set(2**31 + 1)
+    assert repr(shown.picture) == "✗ n = 2147483649 ends at -2147483648"
+
+
+def test_rows_stack_downwards_and_a_column_starts_afresh():
+    picture, rows = Picture("", None, ""), [Caption("a\nb"), Bits(5, gap=7), Ruler(0, 8, {4: "4"})]
+    assert picture.add(*rows, left=100, right=300).x(4) == 200
+    assert (rows[1].top, rows[2].top) == (rows[0].bottom + 7, rows[1].bottom)
+    assert picture.add(Ruler(1, 256, {}, is_log=True), top=50, left=400, right=800).x(16) == 600
+    assert picture.add(Caption("c")).top < rows[2].top
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict", "right"),
+    [
+        ("= 1", "= 1", "it fills", True),
+        ("= 1", "= 2", "it misses", False),
+        ("out[i]", "((char*)0)[i]", "it crashes", False),
+        ("= blockIdx.x", "= (blockIdx.x + 1) % gridDim.x", "it is not judged: run the whole grid", None),
+    ],
+)
+def test_observe_blames_a_kernel_only_for_what_it_did(cell, old, new, verdict, right):
+    def judge(run):
+        return ("fills", True) if (run.outputs[0] == 1).all() else ("misses", False)
+
+    launch, kernel = cell("launch"), cell("fill").edit(old, new)
+    seen = observe(launch(kernel, 10**6), judge, "it ", "crashes", small=lambda: launch(kernel, 5000))
+    assert (seen.verdict, seen.right, bool(seen.outputs)) == (verdict, right, "crashes" not in verdict)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -45,3 +47,13 @@ def test_the_diary_agrees_with_32_bit_arithmetic(book):
 def test_the_picture_is_right_up_to_the_boundary(book, kernel, last_good):
     for n in (1, 2, 1025, last_good, last_good + 1, 2**32 + 1, 2**33):
         assert lesson.draw(book["launch"], book[kernel], n).right == (n <= last_good), n
+
+
+def test_the_macro_is_found_in_conda_forge_s_layout(tmp_path, monkeypatch):
+    macro, _ = lesson.installed_macro()
+    (tmp_path / lesson.HEADER).parent.mkdir(parents=True)
+    (tmp_path / lesson.HEADER).write_text(macro.replace("index_type", "conda_type"))
+    torch = SimpleNamespace(version="2", locate_file=lambda name: tmp_path / "site-packages" / name)
+    monkeypatch.setattr("importlib.metadata.distribution", lambda name: torch)
+    monkeypatch.setattr("sys.prefix", str(tmp_path))
+    assert "conda_type" in lesson.installed_macro()[0]
