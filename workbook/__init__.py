@@ -5,24 +5,15 @@ import sys
 from typing import Any
 
 # Each name is imported on first use, so that workers and the command line start quickly.
-_HOMES = {
-    "Kernel": "truesize",
-    "Buffer": "truesize",
-    "Each": "truesize",
-    "Launch": "truesize",
-    "cdiv": "truesize",
-    "run": "truesize",
-    "WorkbookError": "truesize",
-    "Crash": "truesize",
-    "trace": "workbook.display.reports",
-    "check_kernel": "workbook.display.reports",
-    "check_triton": "workbook.display.reports",
-    "diff": "workbook.display.text",
-    "show": "workbook.display.text",
-    "explore": "workbook.display.explore",
-    "Size": "workbook.display.size",
-    "exercise": "workbook.display.exercise",
+_NAMES_IN = {
+    "truesize": ["Kernel", "Buffer", "Each", "Launch", "cdiv", "run", "WorkbookError", "Crash"],
+    "workbook.display.reports": ["trace", "check_kernel", "check_triton"],
+    "workbook.display.text": ["diff", "show"],
+    "workbook.display.explore": ["explore"],
+    "workbook.display.size": ["Size"],
+    "workbook.display.exercise": ["exercise"],
 }
+_HOMES = {name: module for module, names in _NAMES_IN.items() for name in names}
 __all__ = list(_HOMES)
 
 

@@ -5,26 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from truesize import Buffer
+Wording = Callable[[tuple[int, ...], Any, Any], str]  # takes a wrong element's index, value and due value
 
 
-def difference(
-    got: Any,
-    wanted: Any,
-    name: str = "the result",
-    buffer: Buffer | None = None,
-    wording: Callable[[tuple[int, ...], Any, Any], str] | None = None,
-) -> str | None:
-    """None if the two agree exactly. With a `buffer`, positions are those of its watched elements.
-
-    `wording(at, got, wanted)` puts a wrong element in other words.
-    """
+def difference(got: Any, wanted: Any, name: str = "the result", wording: Wording | None = None) -> str | None:
+    """None if the two agree exactly. A buffer has its own `wording`, and may want one value all over."""
     got, wanted = _plain(got), _plain(wanted)
     if not isinstance(wanted, np.ndarray) and not isinstance(got, np.ndarray):
         is_same = got is not None and (got == wanted) is True
         return None if is_same or got is wanted else f"{name} is {got!r:.80}, but should be {wanted!r:.80}."
     got = np.asarray(got)
-    if buffer is not None and np.ndim(wanted) == 0:
+    if wording and np.ndim(wanted) == 0:
         wanted = np.full(got.shape, wanted)
     wanted = np.asarray(wanted)
     if got.shape != wanted.shape:
@@ -32,10 +23,8 @@ def difference(
     if got.dtype.kind != wanted.dtype.kind:  # NumPy would compare large integers as floats
         got, wanted = got.astype(object), wanted.astype(object)
     for at in map(tuple, np.argwhere(differs(got, wanted))[:1]):
-        if wording:
-            return wording(at, got[at], wanted[at])
-        position = ", ".join(map(str, at)) if buffer is None else buffer.watched()[at]
-        return f"element {position} of {name} is {got[at]}, but should be {wanted[at]}."
+        plain = f"element {', '.join(map(str, at))} of {name} is {got[at]}, but should be {wanted[at]}."
+        return wording(at, got[at], wanted[at]) if wording else plain
     return None
 
 

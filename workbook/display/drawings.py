@@ -193,9 +193,10 @@ class Ruler(Row):
     def draw(self) -> float:
         self.picture.line([self.left, self.right], [self.y] * 2, linewidth=1)
         self.label(self.name, self.y - 12)
-        for value, label in self.ticks.items():
-            self.picture.line([self.x(value)] * 2, [self.y, self.y + 5], linewidth=1)
-            self.picture.text(self.x(value), self.y + 17, label, 14, align="center")
+        xs = [self.x(value) for value in self.ticks]
+        self.picture.line(xs, [self.y + 2.5] * len(xs), linestyle="", marker="|", ms=5)
+        for x, label in zip(xs, self.ticks.values(), strict=True):
+            self.picture.text(x, self.y + 17, label, 14, align="center")
         return self.room + (30 if self.ticks else 4)
 
     def span(self, start: float, end: float, fill: str, label: str = "", hatch: str = "") -> None:

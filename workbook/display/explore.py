@@ -129,8 +129,9 @@ def _observe_launch(launch: Launch, wanted: Any) -> Text:
     run = truesize.run(launch)
     if run.doubt:
         return Text(f"the result cannot be trusted\n{run.doubt}", run.where)
-    buffer, got = launch.buffers[-1], run.outputs[-1]
-    if fault := difference(got, wanted, "the last buffer", buffer):
+    buffer, watched, got = launch.buffers[-1], launch.buffers[-1].watched(), run.outputs[-1]
+    words = "element {} of the last buffer is {}, but should be {}.".format
+    if fault := difference(got, wanted, "the last buffer", lambda at, *two: words(watched[at], *two)):
         return Text(f"the result is wrong\n{fault}", run.where, False)
     sample = "all" if got.size == buffer.count else f"a sample of {got.size} of"
     return Text(f"right in {sample} its {buffer.count} elements", run.where, True)

@@ -18,8 +18,8 @@ def notebook_shell() -> Any:
 def follow(value: Any, namespace: dict[str, Any]) -> Callable[[], Any]:
     """A function that gives `value` as it is now, with each cell and function in it looked up afresh."""
     if isinstance(value, functools.partial):
-        parts = follow([value.func, value.args, value.keywords], namespace)
-        return lambda: _partial(*parts())
+        func, args, keywords = (follow(part, namespace) for part in (value.func, value.args, value.keywords))
+        return lambda: functools.partial(func(), *args(), **keywords())
     if type(value) in (list, tuple):
         items = [follow(item, namespace) for item in value]
         return lambda: type(value)(item() for item in items)
@@ -52,10 +52,6 @@ def version(value: Any, namespace: dict[str, Any]) -> list[Any]:
             found.append((item.__code__, repr(item.__defaults__)))
             waiting += [namespace[name] for name in _names(item.__code__) if name in namespace]
     return found
-
-
-def _partial(function: Callable[..., Any], args: Any, keywords: Any) -> Callable[..., Any]:
-    return functools.partial(function, *args, **keywords)
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -73,7 +73,7 @@ class KernelJudge:
             wanted = returned if returned is not None and buffer is job.buffers[-1] else args[position]
             got, past_end = np.split(output.ravel(), [watched.size])
             wording = functools.partial(self._wording, job, buffer, name)
-            if wrong := difference(got.reshape(watched.shape), wanted, name, buffer, wording):
+            if wrong := difference(got.reshape(watched.shape), wanted, name, wording):
                 return wrong
             before = roomy[buffer].initial_output().ravel()[watched.size :]
             for i in np.flatnonzero(differs(past_end, before)):
@@ -146,19 +146,14 @@ def overflow_in(launch: Launch) -> str | None:
     return None if traced.right else f"it is not safe.\n{traced.verdict}"
 
 
-def _trapping(answer: Any, name: str) -> Callable[..., Any]:
-    """A function of a %%cpp cell, in which a signed overflow is an error."""
-    if not isinstance(answer, HostCode):
-        raise InputError(f"this check takes the name of a %%cpp cell, not {answer!r:.60}.")
-    return dataclasses.replace(answer, traps_overflow=True)[name]
-
-
 def function(
     reference: Callable[..., Any], name: str | None, guard: bool, trap: bool, note: Callable[..., str] | None
 ) -> Judge:
     def fault(answer: Any, *case: Any) -> str | None:
+        if name and not isinstance(answer, HostCode):
+            return f"this check takes the name of a %%cpp cell, not {answer!r:.60}."
         if name:
-            answer = _trapping(answer, name) if trap or not isinstance(answer, HostCode) else answer[name]
+            answer = dataclasses.replace(answer, traps_overflow=trap)[name]
         if not callable(answer):
             return f"this check takes a function, not {answer!r:.60}."
         wanted, remark = reference(*case), f" {note(*case)}" if note else ""
