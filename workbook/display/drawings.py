@@ -107,8 +107,8 @@ class Bits(Row):
             picture.line([self.x(place)] * 2, [y + 22, y + 27], linewidth=1)
             picture.text(self.x(place), y + 38, power_name(place), 14, align="center")
         if self.boxed is not None:
-            left = self.x(self.boxed) - cell / 2 - 2
-            picture.box(left, y - 2, cell + 2, 25, edgecolor=Colour.INK, linewidth=2)
+            edge = Colour.RED if len(kept) < self.count else Colour.INK
+            picture.box(self.x(self.boxed) - cell / 2 - 2, y - 2, cell + 2, 25, edgecolor=edge, linewidth=2)
         return 52 if self.places else 28
 
 
@@ -161,8 +161,8 @@ class Strip(Row):
             self.label(name, y)
             for column, (word, right) in enumerate(zip(words, self.are_right, strict=True)):
                 x = self.left + 88 * column + (14 if 0 < self.split <= column else 0)
-                if i:
-                    self.picture.box(x, y - 13, 84, 26, PAPERS[right] if is_result else Colour.PALE_BLUE)
+                fill = PAPERS[right] if is_result else Colour.PALE_BLUE if i else Colour.PAPER
+                self.picture.cells(x, y - 13, [[0]], [Tile("", fill)], 86, 28)
                 text = f"✗ {word}" if is_result and right is False else word
                 size, colour = 14 if text_width(text, 14) < 80 else 13, INKS[right if is_result else None]
                 self.picture.text(x + 42, y, text, size, colour, "center")

@@ -55,7 +55,7 @@ def _draw_sample(picture: Picture, seen: Survey, n: int) -> None:
     count = len(seen.sample.kinds)
     cell, scale = 240 // count // 2 * 2, count / n
     title = Caption(f"{count} × {count} samples of the matrix", bold=True)
-    grid = Grid(seen.sample.kinds, TILES, (cell, cell), rows={0: "row 0", count - 1: f"{n - 1:,}"}, gap=6)
+    grid = Grid(seen.sample.kinds, TILES, (cell, cell), rows={count - 1: f"{n - 1:,}", 0: "row 0"}, gap=6)
     picture.add(title, grid, left=96)
     picture.box(grid.left, grid.top, cell * count, cell * count, edgecolor=Colour.GREY)
     row, col = ((axis.mean() + 0.5) * scale - 0.5 for axis in (seen.zoom.rows, seen.zoom.cols))
@@ -65,7 +65,8 @@ def _draw_sample(picture: Picture, seen: Survey, n: int) -> None:
 def _draw_zoom(picture: Picture, seen: Survey) -> None:
     zoom, what = seen.zoom, "the first wrong element found" if seen.first_wrong else "the last corner"
     rows = {i: f"{row:,}" for i, row in enumerate(zoom.rows)}
-    cols = {len(zoom.cols) - 1: f"{zoom.cols[-1]:,}", 0: f"column {zoom.cols[0]:,}"}
+    last = {len(zoom.cols) - 1: f"{zoom.cols[-1]:,}"} if len(zoom.cols) > 2 else {}  # if there is room
+    cols = {0: f"column {zoom.cols[0]:,}"} | last
     bold = [f"{seen.first_wrong[0]:,}"] if seen.first_wrong else []
     grid = Grid(zoom.kinds, TILES, (30, 30), rows, cols, bold, gap=6)
     picture.add(Caption(f"□ magnified: {what}", bold=True), grid, top=TOP, left=430)

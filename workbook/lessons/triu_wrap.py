@@ -28,7 +28,7 @@ def draw_wrap(launch: LaunchCell, kernel: Kernel, n: int) -> Picture:
     title = picture.add(Caption("The threads, in order", bold=True))
     threads = title.top + 39
     picture.box(title.left, threads - 11, title.right - title.left, 22, Colour.LIGHT)
-    memory = picture.add(Ruler(0, size, ticks if size < 2**36 else {0: "0", 2**32: "2³²"}, room=169))
+    memory = picture.add(Ruler(0, size, ticks if size < 2**36 else {2**32: "2³²"}, room=169))
     picture.add(Caption("The matrix, stored flat", bold=True))
     memory.span(0, size, Colour.PALE_BLUE)
     if strays and size > 2**32:
