@@ -133,7 +133,8 @@ def _observe_launch(launch: Launch, wanted: Any) -> Text:
     words = "element {} of the last buffer is {}, but should be {}.".format
     if fault := difference(got, wanted, "the last buffer", lambda at, *two: words(watched[at], *two)):
         return Text(f"the result is wrong\n{fault}", run.where, False)
-    sample = "all" if got.size == buffer.count else f"a sample of {got.size} of"
+    seen = np.unique(watched).size
+    sample = "all" if seen == buffer.count else f"a sample of {seen} of"
     return Text(f"right in {sample} its {buffer.count} elements", run.where, True)
 
 

@@ -2,14 +2,12 @@
 
 import json
 import re
-from pathlib import Path
 from typing import Any
 
 from workbook import needs
 from workbook.display.following import notebook_shell
+from workbook.display.saving import NOTEBOOKS
 from workbook.display.text import Text, show
-
-PACKAGE = Path(__file__).parents[1]
 
 _saved: list[list[dict[str, Any]]] = []
 
@@ -18,8 +16,7 @@ def skip_cells_without(need: str, notebook: str, install: str) -> Text:
     """If the need is missing, make the notebook's cells that are tagged with it replay from now on."""
     if not needs.missing(need):
         return show(f"{needs.NEEDS[need]} is installed.")
-    folder = PACKAGE / "notebooks" if (PACKAGE / "notebooks").exists() else PACKAGE.parent / "notebooks"
-    cells = json.loads((folder / notebook).read_text(encoding="utf-8"))["cells"]
+    cells = json.loads((NOTEBOOKS / notebook).read_text(encoding="utf-8"))["cells"]
     cells = [cell for cell in cells if f"needs-{need}" in cell["metadata"].get("tags", [])]
     _saved[:] = [cell["outputs"] for cell in cells]
     sources = ["".join(cell["source"]).split() for cell in cells]

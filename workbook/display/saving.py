@@ -1,7 +1,11 @@
-"""What a saved notebook keeps of a slider: its picture. Jupyter's server imports this, so it stays light."""
+"""Saved notebooks: where ours are, and what they keep of a slider. Jupyter's server imports this."""
 
+from pathlib import Path
 from typing import Any
 
+PACKAGE = Path(__file__).parents[1]
+# The wheel carries them inside the package; a checkout has them beside it.
+NOTEBOOKS = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent / "notebooks"
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 

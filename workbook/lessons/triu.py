@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import workbook as wb
-from truesize import Buffer, Kernel, Launch, cdiv, time_launch
+from truesize import Buffer, Kernel, Launch, cdiv, current_device, time_launch
 from workbook.drawing import TOP, Caption, Colour, Grid, Legend, Picture, Tile, bytes_in_words, origin, slider
 from workbook.lessons.triu_survey import LaunchCell, Survey, spread, survey
 from workbook.lessons.triu_wrap import draw_wrap
@@ -21,6 +21,7 @@ __all__ = [
     "explore",
     "explore_wrap",
     "first_wrong",
+    "timed_shape",
 ]
 
 TILES = [
@@ -83,6 +84,11 @@ def first_wrong(launch: LaunchCell, kernel: Kernel, *shapes: tuple[int, int], dt
     surveys = [survey(launch, kernel, shape, dtype=dtype) for shape, dtype in cases]
     lines = [f"{name:{max(map(len, names))}}  {s.finding}" for name, s in zip(names, surveys, strict=True)]
     return wb.show("\n".join(lines), *(seen.run for seen in surveys), "a sample of the elements")
+
+
+def timed_shape() -> tuple[int, int]:
+    """A matrix that is too large for this machine's caches. An H100's hold 50 MB."""
+    return (8192, 8192) if current_device().kind == "cuda" else (4096, 4096)
 
 
 def compare_times(repeats: int = 7, **launches: Launch) -> Picture:

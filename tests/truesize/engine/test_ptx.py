@@ -61,7 +61,8 @@ def nvrtc_compiles_everything(monkeypatch):
 @pytest.mark.parametrize("number", WITH_KERNELS)
 def test_the_saved_verdicts_and_the_solutions(card, number, nvrtc_compiles_everything):
     book, before = Notebook(number), card.launches
-    differing = differences(book, card, book.cells)
+    small = [("lesson.timed_shape()", "(256, 256)")]  # the stand-in's speed means nothing
+    differing = differences(book, card, book.cells, **({"cost": small} if number == "01" else {}))
     assert differing == {}
     for name in book.cells:
         if name.startswith("solution-"):

@@ -11,7 +11,7 @@ import pytest
 
 import workbook as wb
 from tests.support.cells import ROOT
-from truesize.engine.cpu import clang, compiler, zig
+from truesize.engine.cpu import clang, zig
 
 GUIDE = ROOT / "docs/field-guide.md"
 THREAD = "int64_t t = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;"
@@ -95,7 +95,7 @@ def test_a_sanitizer(tmp_path, checks):
     cases = "".join(f"if (shape == {i}) {{ {body} }}\n" for i, (body, _) in enumerate(SHAPES.values()))
     flags = ["-xc++", "-c", f"-fsanitize={checks}", "-fsanitize-trap=all"]
     library = tmp_path / "shapes.so"
-    library.write_bytes(clang.link(compiler.clang(f"{BUILT_INS}{RUNNER}{cases}}}", flags)))
+    library.write_bytes(clang.link([clang.run(f"{BUILT_INS}{RUNNER}{cases}}}", flags)]))
 
     @functools.cache
     def traps(shape, n):

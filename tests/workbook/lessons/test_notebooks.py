@@ -110,9 +110,9 @@ def test_our_cpp_compiles_for_apple_silicon():
     kernel = Notebook("01", "faulty")["faulty"]
     libraries = [compiler.build_kernel(kernel, name, target), instrument(kernel, name, None, target).library]
     for book in map(Notebook, NUMBERS):
-        libraries += [
-            compiler.build(host.HostCode(text), None, target) for _, text in compiled_cells(book, "cpp")
-        ]
+        for _, text in compiled_cells(book, "cpp"):
+            last_function = source.functions(text)[-1]
+            libraries.append(compiler.build(host.HostCode(text), last_function.name, target))
         libraries += [
             compiler.build_kernel(Kernel(text), name, target)
             for _, text in compiled_cells(book, "kernel")
