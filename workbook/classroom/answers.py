@@ -1,13 +1,12 @@
 """Find the exercises in the notebook that was set, and the answers to them in a submission."""
 
 import ast
-import dataclasses
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from truesize import InputError
-from workbook.classroom import cells, notebooks
+from workbook.classroom import cells, editions, notebooks
 from workbook.classroom.cells import Cell
 from workbook.classroom.judge import Job
 
@@ -31,6 +30,7 @@ class Original:
         self.path = path
         self.name = notebooks.short_name(path)
         self.cells = cells.code_cells(notebooks.read(path))
+        self.digests = {old.digest for edition in editions.of(path) for old in edition}
         parts = [cell.part for cell in self.cells if cell.part]
         for part in parts:
             if parts.count(part) > 1:
@@ -45,13 +45,13 @@ class Original:
                 raise InputError(f"{self.path.name} has no code cell tagged {part}.")
         question, check = parts[f"exercise-{number}"], parts[f"check-{number}"]
         # A lecturer may keep a solution in a code cell, where it replaces the starter.
-        asked = {name for cell in self.cells if _is_starter(cell) for name in cell.defines}
+        asked = {name for cell in self.cells if cell.is_starter for name in cell.defines}
         unsolved = [cell for cell in self.cells if not (cell.is_for_lecturers and cell.defines & asked)]
         starters = {}
 
         def find(name: str, user: Cell) -> Cell | None:
             cell = cells.definer(name, user, unsolved)
-            if cell and _is_starter(cell):
+            if cell and cell.is_starter:
                 starters[name] = cell
                 return None
             return cell if cell and cell.position < check.position else None
@@ -85,7 +85,7 @@ class Original:
     def _to_run(self, roots: list[Cell], submitted: list[Cell]) -> list[Cell]:
         """An answer's cells and those it leans on. If one of the lesson's was deleted, ours stands in."""
         spares = [
-            dataclasses.replace(cell, position=cell.position - self.cells[-1].position - 1)  # above theirs
+            Cell(cell.position - self.cells[-1].position - 1, cell.document)  # above theirs
             for cell in self.cells
             if not cell.is_for_lecturers and not cell.part
         ]
@@ -121,22 +121,16 @@ class Original:
         if not versions:
             raise NoAnswer(f"No code cell defines {name}.")
 
-        def likelihood(version: tuple[str, Cell]) -> tuple[bool, bool, bool, bool, int]:
+        def likelihood(version: tuple[str, Cell]) -> tuple[int, ...]:
             theirs, cell = version
             checked_at = [check.position for check, argument in checks.items() if argument == theirs]
-            return (
-                cell.source != starter.source,
-                theirs in cell.defines,
-                theirs == (checks[own_check] if own_check else name),
-                cell.position <= max(checked_at) if checked_at else cell.part == starter.part,
-                cell.position,
-            )
+            is_edited = cell.source != starter.source
+            binds_the_name = theirs in cell.defines
+            is_the_checked_name = theirs == (checks[own_check] if own_check else name)
+            is_above_a_check = cell.position <= max(checked_at) if checked_at else cell.part == starter.part
+            return is_edited, binds_the_name, is_the_checked_name, is_above_a_check, cell.position
 
         return sorted(versions, key=likelihood)
-
-
-def _is_starter(cell: Cell) -> bool:
-    return cell.part is not None and not cell.part.startswith("check")
 
 
 def _copies_of_check(check: Cell, name: str, submitted: list[Cell]) -> dict[Cell, str]:

@@ -1,11 +1,11 @@
-"""Code cells: the names that each defines and uses, and so the other cells that it leans on."""
+"""Cells: the names that each defines and uses, and so the other cells that it leans on."""
 
 import ast
 import dis
+import hashlib
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator
 from types import CodeType
 
 from IPython.core.inputtransformer2 import TransformerManager
@@ -18,32 +18,27 @@ CHANGING_METHODS = {"add", "append", "extend", "insert", "pop", "remove", "sort"
 ANY_NAME = "*"  # what `from module import *` defines
 
 
-@dataclass(frozen=True, eq=False)
 class Cell:
-    position: int
-    id: str
-    part: str | None  # such as exercise-1
-    tags: list[str]
-    is_for_lecturers: bool
-    source: str
-    defines: set[str]
-    uses: set[str]
+    def __init__(self, position: int, document: notebooks.Document) -> None:
+        self.position, self.document = position, document
+        self.id = str(document.get("id"))
+        self.source: str = document["source"].rstrip()
+        self.tags = notebooks.tags(document)
+        self.part = notebooks.part(document)  # such as exercise-1
+        self.is_starter = self.part is not None and not self.part.startswith("check")
+        self.is_for_lecturers = notebooks.is_for_lecturers(document)
+        self.is_code = document.get("cell_type") == "code"
+        self.defines, self.uses = _names(self.source) if self.is_code else (set(), set())
+        trimmed = [line.rstrip() for line in self.source.strip().splitlines()]  # as some editors do
+        self.digest = hashlib.sha256(ascii([self.is_code, trimmed]).encode()).hexdigest()[:12]
+
+
+def all_cells(notebook: notebooks.Document) -> list[Cell]:
+    return [Cell(position, document) for position, document in enumerate(notebook["cells"])]
 
 
 def code_cells(notebook: notebooks.Document) -> list[Cell]:
-    return [
-        Cell(
-            position,
-            str(cell.get("id")),
-            notebooks.part(cell),
-            notebooks.tags(cell),
-            notebooks.is_for_lecturers(cell),
-            cell["source"].rstrip(),
-            *_names(cell["source"]),
-        )
-        for position, cell in enumerate(notebook["cells"])
-        if cell.get("cell_type") == "code"
-    ]
+    return [cell for cell in all_cells(notebook) if cell.is_code]
 
 
 def as_python(source: str) -> str:
@@ -80,6 +75,10 @@ def leaned_on(roots: list[Cell], find: Callable[[str, Cell], Cell | None]) -> li
                 needed.add(cell)
                 waiting.append(cell)
     return sorted(needed - set(roots), key=lambda cell: cell.position)
+
+
+def needed_by(roots: list[Cell], cells: list[Cell], but_not: Container[str] = ()) -> list[Cell]:
+    return leaned_on(roots, lambda name, user: None if name in but_not else definer(name, user, cells))
 
 
 def _names(source: str) -> tuple[set[str], set[str]]:

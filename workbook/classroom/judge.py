@@ -24,8 +24,9 @@ from unittest.mock import Mock
 import numpy as np
 import psutil
 
-from truesize import HostCode, InputError, Kernel, WorkbookError
+from truesize import HostCode, InputError, Kernel
 from workbook.classroom import cells
+from workbook.display.text import explain
 
 MEMORY_BYTES = 2**31
 WALL_SECONDS_PER_SECOND = 6  # for an answer that waits, and so uses no processor
@@ -139,7 +140,7 @@ def _judge(job: Job) -> dict[str, Any]:
             return {"is_right": True}
         reason = repr(verdict).removeprefix("✗ ")
     except BaseException as error:
-        reason = _described(error)
+        reason = explain(error)
     earlier = [f"Before that: {error}" for error in errors[:1] if error[:80] not in reason]
     return {"is_right": False, "reason": " ".join([reason[:REASON_LENGTH], *earlier])}
 
@@ -171,12 +172,12 @@ def _run_past_errors(source: str, namespace: dict[str, Any]) -> list[str]:
             return []
         filename, statements = _statements(source)
     except Exception as error:
-        return [_described(error)]
+        return [explain(error)]
     for statement in statements:
         try:
             exec(compile(ast.Module([statement], []), filename, "exec"), namespace)
         except BaseException as error:
-            errors.append(_described(error))
+            errors.append(explain(error))
     return errors
 
 
@@ -194,8 +195,3 @@ def _statements(source: str) -> tuple[str, list[ast.stmt]]:
     filename = f"cell-{len(linecache.cache)}"
     linecache.cache[filename] = (len(python), None, python.splitlines(True), filename)  # for Triton
     return filename, ast.parse(python, "the cell").body
-
-
-def _described(error: BaseException) -> str:
-    text = str(error) if isinstance(error, WorkbookError) else f"{type(error).__name__}: {error}"
-    return text[:REASON_LENGTH]

@@ -79,11 +79,16 @@ def _read(path: Path, folder: Path, chosen: list[Original], stock: list[Original
     try:
         if not path.is_file():
             raise InputError(f"{path.name} is not a file that can be read.")
-        submitted = cells.code_cells(notebooks.read(path))
-        submission.original = original = _recognise(submitted, chosen, stock)
+        notebook = notebooks.read(path)
+        submission.original = original = _recognise(cells.all_cells(notebook), chosen, stock)
     except (InputError, OSError) as problem:
         submission.remarks.append(str(problem))
         return submission
+    if notebooks.BACKUP.search(path.name):
+        submission.remarks.append(
+            f"This is a backup of {notebooks.BACKUP.sub('', path.name)}. Count only one."
+        )
+    submitted = cells.code_cells(notebook)
     submission.student = answers.student_name(submitted)
     for exercise in original.exercises:
         try:
@@ -95,9 +100,11 @@ def _read(path: Path, folder: Path, chosen: list[Original], stock: list[Original
 
 
 def _recognise(submitted: list[Cell], chosen: list[Original], stock: list[Original]) -> Original:
-    """Which notebook this is a copy of, by the lines of code that they share. Its name may be anything."""
-    their_lines = _lines(submitted)
-    shared = {original: their_lines & _lines(original.cells) for original in chosen + stock}
+    """Which notebook this is a copy of, by the cells and lines that they share. Its name may be anything."""
+    their_lines = _lines(submitted) | {cell.digest for cell in submitted}
+    shared = {
+        original: their_lines & (_lines(original.cells) | original.digests) for original in chosen + stock
+    }
     *unlikely, likeliest = sorted(stock, key=lambda original: len(shared[original]))
     distinctive = shared[likeliest].difference(*(shared[original] for original in unlikely))
     is_ours = len(distinctive) > max(1, min(len(their_lines), len(_lines(likeliest.cells))) / 10)
@@ -112,7 +119,7 @@ def _recognise(submitted: list[Cell], chosen: list[Original], stock: list[Origin
 
 
 def _lines(code: list[Cell]) -> set[str]:
-    lines = {line.strip() for cell in code for line in cell.source.splitlines()}
+    lines = {line.strip() for cell in code if cell.is_code for line in cell.source.splitlines()}
     return {line for line in lines if len(line) > 10 and not line.startswith("import ")}
 
 

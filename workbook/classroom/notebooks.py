@@ -1,9 +1,11 @@
 """Notebook files: where ours are, how to read one, and which of its cells are kept from students."""
 
 import copy
+import itertools
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ Document = dict[str, Any]  # the JSON of a notebook, or of one of its cells
 PACKAGE = Path(__file__).parents[1]
 TEMPLATE = "template"
 BYTES_LIMIT = 2**27
+BACKUP = re.compile(r"\.backup-\d+(?=\.\w+$)")
 PART = re.compile(r"(exercise|check)-\d+|student")
 FOR_LECTURERS = re.compile(r"(solution|answer)(-\d+)?")
 
@@ -69,6 +72,11 @@ def tags(cell: Document) -> list[str]:
     return [str(tag).lower() for tag in cell["metadata"].get("tags", [])]
 
 
+def tagged(cell: Document, *more: str) -> Document:
+    all_tags = [*cell["metadata"].get("tags", []), *(tag for tag in more if tag not in tags(cell))]
+    return cell | {"metadata": cell["metadata"] | {"tags": all_tags}} if more else cell
+
+
 def part(cell: Document) -> str | None:
     """Such as exercise-1 or check-1. A tag wins over an id, since JupyterLab can edit only tags."""
     return next((name for name in [*tags(cell), str(cell.get("id"))] if PART.fullmatch(name)), None)
@@ -90,6 +98,21 @@ def for_students(notebook: Document) -> Document:
         if cell.get("cell_type") == "code":
             cell.update(outputs=[], execution_count=None)
     return notebook
+
+
+def as_bytes(notebook: Document) -> bytes:
+    return f"{json.dumps(notebook, indent=1)}\n".encode()
+
+
+def replace(target: Path, content: bytes) -> Path:
+    """Keep the file as it is under a new name, which is returned, and only then write over it."""
+    names = (target.with_suffix(f".backup-{number}{target.suffix}") for number in itertools.count(1))
+    backup = next(name for name in names if not os.path.lexists(name))
+    write_whole(backup, target.read_bytes())
+    shutil.copymode(target, backup)
+    write_whole(target, content)
+    shutil.copymode(backup, target)
+    return backup
 
 
 def write_whole(target: Path, content: bytes) -> None:

@@ -1,23 +1,20 @@
 """`workbook mark`, on submissions as untidy as real ones."""
 
 import copy
-import csv
 import json
 import os
 import re
-import subprocess
-import sys
 
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from tests.support.cells import ROOT
+from tests.support.marking import mark, marks
 from workbook import cli
 from workbook.classroom import cells, notebooks
 from workbook.classroom.answers import Original
 
-RELEASED = sorted((ROOT / "tests/released/2e0d4ff").glob("*.ipynb"))
 RIGHT_CPP = "%%cpp wide\nint64_t square(int n) { return (int64_t)n * n; }"
 WRONG_CPP = "%%cpp wide\nint64_t square(int n) { return 0; }"
 LESSON = {
@@ -48,20 +45,6 @@ def submission(changes, added=()):
     for below, source in reversed(added):
         book.cells.insert([cell.id for cell in book.cells].index(below) + 1, new_code_cell(source))
     return book
-
-
-def mark(folder, *options):
-    """Each file's row, and what was printed."""
-    table = folder.parent / "marks.csv"
-    command = [sys.executable, "-P", "-m", "workbook", "mark", ".", "--csv", table, *map(str, options)]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    with table.open(encoding="utf-8-sig", newline="") as file:
-        return {row["file"]: row for row in csv.DictReader(file)}, done.stdout
-
-
-def marks(row):
-    return "".join(value for column, value in row.items() if " exercise " in column)
 
 
 def forged():
@@ -174,7 +157,7 @@ def marked(tmp_path_factory):
     for number, name in enumerate([*STUDENTS.values(), "李  伟 "]):
         files[f"named {number}.ipynb"] = json.dumps(submission({"student": f"student = {name!r}"})).encode()
     files["windows.ipynb"] = files["solved.ipynb"].decode().replace("\\n", "\\r\\n").encode("utf-8-sig")
-    files["other lesson.ipynb"] = RELEASED[2].read_bytes()
+    files["other lesson.ipynb"] = (ROOT / "tests/released/2e0d4ff/02_floor_div_crash.json").read_bytes()
     for name, content in (files | NOT_NOTEBOOKS).items():
         (home / "in" / name).parent.mkdir(exist_ok=True)
         (home / "in" / name).write_bytes(content)
@@ -213,31 +196,6 @@ def test_it_warns_and_shows_progress(marked):
     assert "runs students' code" in printed and "working" not in printed
     assert len(re.findall(rf"^\[\d+/{len(rows)}\] ", printed, re.M)) == len(rows)
     assert "] solved.ipynb: 3 of 3" in printed
-
-
-def with_solutions_typed_in(path):
-    book = nbformat.read(path, 4)
-    by_id = {cell.id: cell for cell in book.cells}
-    for name, cell in by_id.items():
-        if name.startswith("solution-"):
-            code = re.search(r"```\w*\n(.*?)```", cell.source, re.S)[1]
-            by_id[name.replace("solution", "exercise")].source = code
-    return book
-
-
-@pytest.mark.slow
-def test_released_copies_are_recognised_and_marked_whole(tmp_path):
-    (tmp_path / "in").mkdir()
-    for number, path in enumerate(RELEASED):
-        nbformat.write(with_solutions_typed_in(path), tmp_path / f"in/Untitled{number}.ipynb")
-    nbformat.write(submission({}), tmp_path / "in/stranger.ipynb")
-    rows, _ = mark(tmp_path / "in")
-    for number, path in enumerate(RELEASED):
-        row = rows[f"Untitled{number}.ipynb"]
-        count = path.read_text().count('"id": "exercise-')
-        wanted = "10" if path.stem == "05_warp_size" else "1" * count  # that solution overflows
-        assert (row["notebook"], marks(row)[:count]) == (path.stem, wanted), row["reasons"]
-    assert "--lesson" in rows["stranger.ipynb"]["reasons"]
 
 
 @pytest.mark.parametrize("path", notebooks.ours(), ids=lambda path: path.stem)

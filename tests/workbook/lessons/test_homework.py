@@ -6,8 +6,8 @@ import nbformat
 import pytest
 
 from tests.support.cells import ROOT, Notebook, substitute
+from tests.support.marking import mark, marks
 from tests.support.verdicts import assert_wrong
-from tests.workbook.classroom.test_mark import mark, marks
 from workbook.display.exercise import fingerprint
 from workbook.lessons import homework
 
