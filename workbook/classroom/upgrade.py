@@ -92,7 +92,8 @@ class Merge:
 
     def _carried(self, cell: Cell) -> Document:
         """Work that was written against an outdated cell may no longer run."""
-        may_fail = cell in self.work and self.outdated & {cell, *cells.needed_by([cell], self.copy)}
+        leans_on = cells.needed_by([cell], self.copy) if cell in self.work else []
+        may_fail = self.outdated & {cell, *leans_on}
         return notebooks.tagged(cell.document, MAY_FAIL) if may_fail and cell.is_code else cell.document
 
 

@@ -149,6 +149,12 @@ def test_an_answer_keeps_what_it_needs(path):
     assert run_all(new)[-1] == "checked 8"
 
 
+def test_an_old_cell_that_work_needs_may_fail_too(publish):
+    path = publish(OLD | {"spare": "spare = scale(1)"}, NEW)
+    old = book(OLD, {"spare": "spare = scale(1)"}, below={"spare": "print(spare)"})
+    assert run_all(upgraded(path, old)) == ["200", "checked None"]
+
+
 def test_a_deleted_cell_returns_only_if_it_changed_or_is_needed(path):
     new = upgraded(path, book(OLD, dict.fromkeys(["title", "limit", "aside"])))
     assert sources(new) == [source for name, source in NEW.items() if name != "aside"]
@@ -292,7 +298,7 @@ def test_a_copy_of_each_release(frozen, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["02_floor_div_crash", "03_mps_dim_limit"])
+@pytest.mark.parametrize("name", ["02_floor_div_crash", "03_mps_dim_limit", "05_warp_size"])
 def test_an_upgraded_copy_runs_to_its_end(name, tmp_path, monkeypatch):
     monkeypatch.setenv("JUPYTER_PREFER_ENV_PATH", "1")
     new = upgraded(tmp_path / f"{name}.ipynb", worked_on(ROOT / f"tests/released/2e0d4ff/{name}.json"))
