@@ -31,6 +31,8 @@ class Original:
         self.name = notebooks.short_name(path)
         self.cells = cells.code_cells(notebooks.read(path))
         self.digests = {old.digest for edition in editions.of(path) for old in edition}
+        given = [cell.document for cell in self.cells if not cell.is_for_lecturers and not cell.part]
+        self.spares = [Cell(above, cell) for above, cell in enumerate(given, -len(given))]
         parts = [cell.part for cell in self.cells if cell.part]
         for part in parts:
             if parts.count(part) > 1:
@@ -73,8 +75,10 @@ class Original:
                 place = versions[-1][1].position + 1
                 remarks.append(f"{name} has {count} versions, and the one in cell {place} was marked.")
         roots = sorted({cell for _, cell in chosen.values()}, key=lambda cell: cell.position)
+        checks = [cell for name in chosen for cell in _copies_of_check(exercise.check, name, submitted)]
+        end = min((c.position for c in checks if c.position > roots[-1].position), default=roots[-1].position)
         job = Job(
-            answer_cells=tuple(cell.source for cell in self._to_run(roots, submitted)),
+            answer_cells=self._to_run(roots, submitted, end),
             names=tuple((name, theirs) for name, (theirs, _) in chosen.items()),
             setup_cells=tuple(cell.source for cell in exercise.setup),
             check_cell=exercise.check.source,
@@ -82,22 +86,26 @@ class Original:
         )
         return job, remarks
 
-    def _to_run(self, roots: list[Cell], submitted: list[Cell]) -> list[Cell]:
-        """An answer's cells and those it leans on. If one of the lesson's was deleted, ours stands in."""
-        spares = [
-            Cell(cell.position - self.cells[-1].position - 1, cell.document)  # above theirs
-            for cell in self.cells
-            if not cell.is_for_lecturers and not cell.part
-        ]
+    def _to_run(self, roots: list[Cell], submitted: list[Cell], end: int) -> tuple[tuple[str, bool], ...]:
+        """The answer, the student's own cells above `end`, and the lesson's cells that those lean on."""
 
         def find(name: str, user: Cell) -> Cell | None:
-            theirs = None if user in spares else cells.definer(name, user, submitted)
-            return theirs or cells.definer(name, user, spares)
+            is_theirs = user not in self.spares or name == "student"
+            theirs = cells.definer(name, user, submitted) if is_theirs else None
+            return theirs or cells.definer(name, user, self.spares)  # ours stands in for a deleted cell
 
-        needed = cells.leaned_on(roots, find) + roots
-        # An answer goes last unless another cell uses it, as its helpers may have been added below it.
-        last = [root for root in roots if not any(root.defines & c.uses for c in needed if c is not root)]
-        return sorted(needed, key=lambda cell: (cell in last, cell.position))
+        def turn(cell: Cell) -> tuple[bool, bool, int]:
+            """The name goes first, for a stand-in. An answer waits for helpers that were added below it."""
+            is_the_name = cell.part == "student" and not cell.uses
+            is_used = any(cell.defines & other.uses for other in needed - {cell})
+            waits = cell in roots and not is_used and any(other.position > cell.position for other in needed)
+            return not is_the_name, waits, cell.position
+
+        needed = {*roots, *cells.leaned_on(roots, find)}
+        own = [c for c in submitted if c.digest not in self.digests or cells.WRITTEN_FILE.match(c.source)]
+        own = [cell for cell in own if cell.position < end]
+        others = {cell for cell in own + cells.leaned_on(own, find) if cell.position < end}
+        return tuple((cell.source, cell in needed) for cell in sorted(needed | others, key=turn))
 
     def _versions(self, name: str, exercise: Exercise, submitted: list[Cell]) -> list[tuple[str, Cell]]:
         """The cells that could be the answer, each with the student's name for it. The likeliest is last."""
@@ -144,22 +152,10 @@ def _copies_of_check(check: Cell, name: str, submitted: list[Cell]) -> dict[Cell
 
 
 def student_name(submitted: list[Cell]) -> str:
-    """The value in `student = "..."`, read without running it."""
-    for cell in reversed(submitted):
+    """The value in `student = "..."`, read without running it. A scratch cell may try a friend's name."""
+    for cell in sorted(submitted, key=lambda cell: cell.part != "student"):
         for statement in reversed(cells.parse(cell.source).body if "student" in cell.defines else []):
             match statement:
                 case ast.Assign([ast.Name("student")], ast.Constant(value)) if value:
                     return str(value)
     return ""
-
-
-def imported_modules(exercise: Exercise) -> list[str]:
-    modules = []
-    for cell in exercise.setup:
-        for statement in cells.parse(cell.source).body:
-            match statement:
-                case ast.Import(names):
-                    modules += [alias.name for alias in names]
-                case ast.ImportFrom(str(module), names):
-                    modules += [module, *(f"{module}.{alias.name}" for alias in names)]
-    return modules

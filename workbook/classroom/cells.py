@@ -13,6 +13,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from workbook.classroom import notebooks
 
 COMPILED_CELL = re.compile(r"\s*%%(?P<kind>kernel|cpp)\b[ \t]*(?P<name>\w*).*\n?")
+WRITTEN_FILE = re.compile(r"\s*%%(write)?file +(?P<appends>-a +|--append +)?(?P<name>.+)\n?")
 TIMING = re.compile(r"\A\s*%%(time|capture)\b.*|^%time[ \t]+", re.M)
 CHANGING_METHODS = {"add", "append", "extend", "insert", "pop", "remove", "sort", "update"}
 ANY_NAME = "*"  # what `from module import *` defines
@@ -55,6 +56,15 @@ def parse(source: str) -> ast.Module:
         return tree
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ast.Module([], [])
+
+
+def imported_modules(source: str) -> Iterator[str]:
+    for node in ast.walk(parse(source)):
+        match node:
+            case ast.Import(names):
+                yield from (alias.name for alias in names)
+            case ast.ImportFrom(str(module), names):
+                yield from (module, *(f"{module}.{alias.name}" for alias in names))
 
 
 def definer(name: str, user: Cell, cells: list[Cell]) -> Cell | None:

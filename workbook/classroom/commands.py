@@ -1,6 +1,7 @@
 """The commands for a class, and their options."""
 
 import argparse
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,11 @@ def add_to(commands: Any) -> None:
     handout.set_defaults(run=run_handout)
 
     mark = commands.add_parser("mark", help="mark a folder of submitted notebooks; this runs students' code")
-    mark.add_argument("folder", metavar="FOLDER", help="the submissions; folders inside it are read too")
+    mark.add_argument("folder", metavar="FOLDER", help="a folder or a zip file; those inside it are read too")
     mark.add_argument("--csv", default="marks.csv", metavar="FILE", help="default: %(default)s")
     _add_lesson(mark, "the notebook that you set, needed if it is your own")
     mark.add_argument(
-        "--seconds", type=int, default=30, help="processor time for each answer; default: %(default)s"
+        "--seconds", type=int, default=30, help="processor time for each cell and check; default: %(default)s"
     )
     mark.epilog = "Students' code runs with your rights. Mark in an account or a container kept for that."
     mark.set_defaults(run=run_mark)
@@ -44,6 +45,10 @@ def _add_lesson(command: argparse.ArgumentParser, meaning: str) -> None:
 
 def run_lab(options: argparse.Namespace) -> int:
     folder = Path(options.folder).expanduser()
+    if unicodedata.category(str(folder)[0]) == "Pd":  # a word processor turns -- into a dash
+        raise InputError(f"{folder} looks like an option. Type it with two plain hyphens.")
+    if options.others:
+        lab.refuse_unknown(options.others)
     everything = notebooks.course() if options.student else notebooks.ours()
     originals = notebooks.find(options.lesson) or everything
     lab.copy_to(folder, originals, options.student)

@@ -59,7 +59,7 @@ def _without_answers(all_cells: list[Document]) -> list[Document]:
             since_prediction = [cell]
         elif since_prediction:
             since_prediction.append(cell)
-        if "answer" in notebooks.tags(cell):
+        if notebooks.is_for_lecturers(cell):
             for revealing in since_prediction:
                 revealing["outputs"] = [WITHHELD] if revealing.get("outputs") else []
             since_prediction = []
@@ -67,6 +67,7 @@ def _without_answers(all_cells: list[Document]) -> list[Document]:
             cell["outputs"] = []
         if not notebooks.is_for_lecturers(cell):
             kept.append(cell)
+    notebooks.refuse_leaks(kept)
     return kept
 
 

@@ -5,6 +5,7 @@ That keeps one answer's accidents from the others. It is not a sandbox.
 
 import ast
 import contextlib
+import importlib
 import json
 import linecache
 import multiprocessing.forkserver
@@ -15,7 +16,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ LOADED_BY_CHECKS = ["workbook.display.exercise", "workbook.display.reports"]
 
 @dataclass(frozen=True)
 class Job:
-    answer_cells: tuple[str, ...]  # from the submission
+    answer_cells: tuple[tuple[str, bool], ...]  # from the submission, and whether the answer needs each
     names: tuple[tuple[str, str], ...]  # each name that the check takes, and the student's name for it
     setup_cells: tuple[str, ...]  # from the original, as is the check
     check_cell: str
@@ -62,14 +63,25 @@ class Judge:
         self.stop = threading.Event()
 
     def __call__(self, job: Job) -> Mark:
+        """If a cell that the answer does not need hangs or crashes, the answer is tried without it."""
+        running = self._processes.RawValue("i", 0)  # the index of a cell, or past them all for the check
+        mark = self._try(job, running)
+        rest = [cell for index, cell in enumerate(job.answer_cells) if cell[1] or index != running.value]
+        if len(rest) == len(job.answer_cells) or self.stop.is_set():
+            return mark
+        return self(replace(job, answer_cells=tuple(rest)))
+
+    def _try(self, job: Job, running: Any) -> Mark:
         ours, theirs = self._processes.Pipe(duplex=False)
         with ours, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            process = self._processes.Process(target=_serve, args=(job, theirs, folder, self._seconds))
+            process = self._processes.Process(
+                target=_serve, args=(job, running, theirs, folder, self._seconds)
+            )
             with self._starting, theirs:
                 process.start()
             assert process.pid
             try:
-                if overrun := self._wait(ours, process.pid):
+                if overrun := self._wait(ours, process.pid, running):
                     return Mark(False, overrun)
                 reply = json.loads(ours.recv_bytes())
             except (EOFError, psutil.NoSuchProcess):
@@ -85,16 +97,19 @@ class Judge:
             )
         return Mark(**reply)
 
-    def _wait(self, reply: Connection, pid: int) -> str | None:
-        """Returns None once there is a reply, or else the limit that the answer has passed."""
-        started = time.monotonic()
+    def _wait(self, reply: Connection, pid: int, running: Any) -> str | None:
+        """Returns None once there is a reply, or else the limit that one cell, or the check, has passed."""
+        cell, started, used, used_before = 0, time.monotonic(), 0.0, 0.0
         while not reply.poll(POLL_SECONDS):
+            if running.value != cell:
+                cell, started, used_before = running.value, time.monotonic(), used
             with contextlib.suppress(psutil.Error):  # a process may end as we look at it
                 process = psutil.Process(pid)
                 if process.memory_info().rss > MEMORY_BYTES:
                     return f"Stopped at {MEMORY_BYTES >> 30} GiB of memory."
                 family = [process, *process.children(recursive=True)]
-                if sum(sum(member.cpu_times()[:4]) for member in family) > self._seconds:
+                used = sum(sum(member.cpu_times()[:4]) for member in family)
+                if used - used_before > self._seconds:
                     return f"Stopped after {self._seconds} s. Is there an endless loop?"
             if time.monotonic() - started > _wall_seconds(self._seconds) or self.stop.is_set():
                 return f"Stopped after waiting {_wall_seconds(self._seconds)} s."
@@ -105,26 +120,28 @@ def _wall_seconds(seconds: int) -> int:
     return max(60, WALL_SECONDS_PER_SECOND * seconds)
 
 
-def _serve(job: Job, reply: Connection, folder: str, seconds: int) -> None:
+def _serve(job: Job, running: Any, reply: Connection, folder: str, seconds: int) -> None:
     os.setsid()  # so that whatever the answer starts can be ended with it
-    signal.alarm(_wall_seconds(seconds) + 10)  # in case the marker itself is killed
+    signal.alarm(_wall_seconds(seconds) * (len(job.answer_cells) + 2))  # in case the marker itself is killed
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(nowhere, stream)
     os.chdir(folder)
     os.environ["TMPDIR"] = tempfile.tempdir = folder
     os.environ.setdefault("WORKBOOK_DEVICE", "cpu")
-    sys.path.append(str(job.original.parent))  # a lecturer may keep a module beside their notebook
-    reply.send_bytes(json.dumps(_judge(job)).encode())
+    sys.path += [str(job.original.parent), folder]  # for a lecturer's module, and one that a cell writes
+    reply.send_bytes(json.dumps(_judge(job, running)).encode())
 
 
-def _judge(job: Job) -> dict[str, Any]:
+def _judge(job: Job, running: Any) -> dict[str, Any]:
     # The answer and the check have separate variables, and only the answer's value passes between them.
     theirs, ours = _fresh_namespace(), _fresh_namespace()
     errors = []
     with _workbook_restored():
-        for source in job.answer_cells:
-            errors += _run_past_errors(source, theirs)
+        for source, is_needed in job.answer_cells:
+            problems = _run_past_errors(source, theirs)
+            errors += problems if is_needed else []
+            running.value += 1
     for name, their_name in job.names:
         if their_name not in theirs:
             return {"is_right": False, "reason": errors[-1] if errors else f"{name} is never given a value."}
@@ -169,6 +186,13 @@ def _run_past_errors(source: str, namespace: dict[str, Any]) -> list[str]:
             # Not through the magic, which compiles at once: the check will compile what it needs.
             kind = Kernel if magic["kind"] == "kernel" else HostCode
             namespace[magic["name"]] = kind(f"\n{source[magic.end() :]}\n", magic["name"])
+            return []
+        if magic := cells.WRITTEN_FILE.match(source):
+            with open(
+                magic["name"].strip("\"' "), "a" if magic["appends"] else "w", encoding="utf-8"
+            ) as file:
+                file.write(f"{source[magic.end() :]}\n")
+            importlib.invalidate_caches()
             return []
         filename, statements = _statements(source)
     except Exception as error:

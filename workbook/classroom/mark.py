@@ -12,13 +12,12 @@ import psutil
 
 from truesize import InputError
 from workbook import needs
-from workbook.classroom import answers, cells, notebooks
+from workbook.classroom import answers, cells, gather, notebooks
 from workbook.classroom.answers import NoAnswer, Original
 from workbook.classroom.cells import Cell
 from workbook.classroom.judge import Job, Judge, Mark
 
 MOST_AT_ONCE = 8
-CLUTTER = re.compile(r"\..*|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini")
 
 
 @dataclass
@@ -37,15 +36,17 @@ class Submission:
 
 def mark(folder: Path, table: Path, lessons: list[Path], seconds: int) -> None:
     _check_table(table)
+    if not folder.is_dir() and not (folder.is_file() and folder.suffix.lower() == ".zip"):
+        raise InputError(f"{folder} is not a folder or a zip file. Put the submissions in one.")
     chosen = [Original(path) for path in lessons]
     for original in chosen:
         if not original.exercises:
             raise InputError(f"{original.path.name} has no code cells tagged exercise-1 and check-1.")
     stock = [Original(path) for path in notebooks.ours()]
-    files = [path for path in _files(folder) if path.resolve() not in (table.resolve(), *lessons)]
-    if not files:
-        raise InputError(f"{folder} holds no submissions.")
-    submissions = [_read(path, folder, chosen, stock) for path in files]
+    found = gather.files(folder, Path(), skipped=[table.resolve(), *lessons])
+    submissions = [_read(file, label, chosen, stock) for label, file in found]
+    if [each.file for each in submissions] in ([], ["."]):
+        raise InputError(" ".join([f"{folder} holds no submissions.", *(s.remarks[0] for s in submissions)]))
     _remark_on_shared_names(submissions)
     in_use = [one for one in chosen or stock if any(each.original is one for each in submissions)]
     for original in in_use:
@@ -55,7 +56,11 @@ def mark(folder: Path, table: Path, lessons: list[Path], seconds: int) -> None:
         print(f"The checks come from {original.path}")
     print("This runs students' code with your rights, and is not a sandbox.", flush=True)
     _run(submissions, in_use, seconds)
-    notebooks.write_whole(table, _as_csv(submissions, in_use))
+    content = _as_csv(submissions, in_use)
+    if table.exists() and table.read_bytes() != content:  # the lecturer may have written in it
+        print(f"kept the earlier table as {notebooks.replace(table, content)}")
+    else:
+        notebooks.write_whole(table, content)
     print(f"wrote {table}")
 
 
@@ -67,27 +72,18 @@ def _check_table(table: Path) -> None:
         raise InputError(f"{table} cannot be written: its folder is missing or read-only.")
 
 
-def _files(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Put the submissions in one; unpack a zip file first.")
-    found = [path for path in folder.rglob("*") if not path.is_dir()]
-    return sorted(path for path in found if not any(map(CLUTTER.fullmatch, path.relative_to(folder).parts)))
-
-
-def _read(path: Path, folder: Path, chosen: list[Original], stock: list[Original]) -> Submission:
-    submission = Submission(_printable(str(path.relative_to(folder))))
+def _read(path: Path | str, label: Path, chosen: list[Original], stock: list[Original]) -> Submission:
+    submission = Submission(_printable(str(label)))
     try:
-        if not path.is_file():
-            raise InputError(f"{path.name} is not a file that can be read.")
+        if isinstance(path, str):
+            raise InputError(path)
         notebook = notebooks.read(path)
         submission.original = original = _recognise(cells.all_cells(notebook), chosen, stock)
     except (InputError, OSError) as problem:
         submission.remarks.append(str(problem))
         return submission
-    if notebooks.BACKUP.search(path.name):
-        submission.remarks.append(
-            f"This is a backup of {notebooks.BACKUP.sub('', path.name)}. Count only one."
-        )
+    if (newer := notebooks.BACKUP.sub("", path.name)) != path.name:
+        submission.remarks.append(f"This is a backup of {newer}. Count only one.")
     submitted = cells.code_cells(notebook)
     submission.student = answers.student_name(submitted)
     for exercise in original.exercises:
@@ -102,16 +98,18 @@ def _read(path: Path, folder: Path, chosen: list[Original], stock: list[Original
 def _recognise(submitted: list[Cell], chosen: list[Original], stock: list[Original]) -> Original:
     """Which notebook this is a copy of, by the cells and lines that they share. Its name may be anything."""
     their_lines = _lines(submitted) | {cell.digest for cell in submitted}
-    shared = {
-        original: their_lines & (_lines(original.cells) | original.digests) for original in chosen + stock
-    }
+    shared = {one: their_lines & (_lines(one.cells) | one.digests) for one in chosen + stock}
     *unlikely, likeliest = sorted(stock, key=lambda original: len(shared[original]))
     distinctive = shared[likeliest].difference(*(shared[original] for original in unlikely))
     is_ours = len(distinctive) > max(1, min(len(their_lines), len(_lines(likeliest.cells))) / 10)
     if chosen:
         closest = max(chosen, key=lambda original: len(shared[original]))
         if is_ours and len(shared[likeliest]) > 2 * len(shared[closest]):
-            raise InputError(f"This is a copy of {likeliest.path.name}, which was not set.")
+            raise InputError(f"The wrong notebook: a copy of {likeliest.path.name}, which was not set.")
+        asked = {name for exercise in closest.exercises for name in exercise.starters} - {"student"}
+        checks = {exercise.check.digest for exercise in closest.exercises}
+        if not any(cell.defines & asked or cell.digest in checks for cell in submitted):
+            raise InputError(f"The wrong notebook: it has none of the exercises of {closest.path.name}.")
         return closest
     if not is_ours or likeliest.name == notebooks.TEMPLATE:
         raise InputError("This is not one of the workbook's lessons. Name its original with --lesson.")
@@ -133,8 +131,8 @@ def _remark_on_shared_names(submissions: list[Submission]) -> None:
 
 
 def _run(submissions: list[Submission], originals: list[Original], seconds: int) -> None:
-    exercises = [exercise for original in originals for exercise in original.exercises]
-    judge = Judge([name for exercise in exercises for name in answers.imported_modules(exercise)], seconds)
+    setup = [cell for original in originals for exercise in original.exercises for cell in exercise.setup]
+    judge = Judge([name for cell in setup for name in cells.imported_modules(cell.source)], seconds)
     pool = ThreadPoolExecutor(min(psutil.cpu_count() or 1, MOST_AT_ONCE))
     results: dict[Job, Future[Mark]] = {}
     try:

@@ -18,7 +18,8 @@ TEMPLATE = "template"
 BYTES_LIMIT = 2**27
 BACKUP = re.compile(r"\.backup-\d+(?=\.\w+$)")
 PART = re.compile(r"(exercise|check)-\d+|student")
-FOR_LECTURERS = re.compile(r"(solution|answer)(-\d+)?")
+FOR_LECTURERS = re.compile(r"(solution|answer|hidden)s?[-_ ]?\d*")
+FOLDED_SOLUTION = re.compile(r"(?is)<details[^>]*>\s*<summary[^>]*>((?!</summary).)*\b(solution|answer)s?\b")
 
 
 def ours() -> list[Path]:
@@ -83,10 +84,19 @@ def part(cell: Document) -> str | None:
 
 
 def is_for_lecturers(cell: Document) -> bool:
-    """A solution, or the answer to a prediction."""
-    if part(cell):
-        return False
-    return any(FOR_LECTURERS.fullmatch(name) for name in [*tags(cell), str(cell.get("id"))])
+    """A solution, a hidden check, or the answer to a prediction. A folded one needs no tag."""
+    is_tagged = any(FOR_LECTURERS.fullmatch(name) for name in [*tags(cell), str(cell.get("id"))])
+    source = cell["source"].strip()
+    is_folded = FOLDED_SOLUTION.match(source) and source.endswith("</details>")
+    return not part(cell) and bool(is_tagged or is_folded)
+
+
+def refuse_leaks(shown: list[Document]) -> None:
+    for cell in shown:
+        if cell.get("cell_type") == "markdown" and FOLDED_SOLUTION.search(
+            re.sub("`.*?`", "", cell["source"])
+        ):
+            raise InputError(f"Give the folded solution a cell of its own, in: {cell['source'][:60]!r}")
 
 
 def for_students(notebook: Document) -> Document:
@@ -94,6 +104,7 @@ def for_students(notebook: Document) -> Document:
     notebook = copy.deepcopy(notebook)
     notebook.get("metadata", {}).pop("widgets", None)
     notebook["cells"] = [cell for cell in notebook["cells"] if not is_for_lecturers(cell)]
+    refuse_leaks(notebook["cells"])
     for cell in notebook["cells"]:
         if cell.get("cell_type") == "code":
             cell.update(outputs=[], execution_count=None)

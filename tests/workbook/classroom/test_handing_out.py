@@ -9,6 +9,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
+from tests.support.marking import mark, marks
 from workbook import cli
 from workbook.classroom import notebooks
 
@@ -89,6 +90,100 @@ def test_a_lecturer_hands_out_their_own_lesson(own_lesson, tmp_path):
     assert sorted(path.name for path in folder.iterdir()) == [OURS[1].name, own_lesson.name]
     given = (folder / own_lesson.name).read_text()
     assert "SECRET" not in given and "check(mine)" in given
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "out --students",
+        "out -student",
+        "out student",
+        "out --no-browser student",
+        "out --for-class",
+        "—student",
+    ],
+)
+def test_a_mistyped_option_copies_nothing(tmp_path, monkeypatch, capsys, typed):
+    monkeypatch.chdir(tmp_path)
+    assert cli.main(["lab", "--copy-only", *typed.split()]) == 2
+    assert typed.split()[-1] in capsys.readouterr().err and list(tmp_path.iterdir()) == []
+
+
+def test_jupyters_options_pass(tmp_path):
+    options = [
+        "--no-browser",
+        "--port",
+        "8899",
+        "--ip=127.0.0.1",
+        "--ServerApp.token",
+        "",
+        "-y",
+        "--allow-root",
+    ]
+    assert cli.main(["lab", str(tmp_path), "--copy-only", "--lesson", "0", *options]) == 0
+
+
+@pytest.mark.parametrize("name", ["{}.ipynb", "{}.backup-1.ipynb", ".ipynb_checkpoints/{}-checkpoint.ipynb"])
+def test_a_student_copy_is_not_made_beside_a_full_one(tmp_path, capsys, name):
+    full = tmp_path / name.format(OURS[2].stem)
+    full.parent.mkdir(exist_ok=True)
+    full.write_bytes(OURS[2].read_bytes())
+    assert cli.main(["lab", str(tmp_path), "--student", "--copy-only"]) == 2
+    assert f"{full} holds solutions" in capsys.readouterr().err
+    assert list(tmp_path.rglob("*.ipynb")) == [full]
+
+
+def test_a_students_folder_gets_new_lessons_without_solutions(tmp_path):
+    assert cli.main(["lab", str(tmp_path), "--student", "--copy-only", "--lesson", "1"]) == 0
+    assert cli.main(["lab", str(tmp_path), "--copy-only"]) == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == [path.name for path in notebooks.course()]
+    assert not any("<summary>Solution" in path.read_text() for path in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", [["lab", "--student", "--copy-only"], ["handout"]])
+@pytest.mark.parametrize(
+    ("source", "tags", "status"),
+    [
+        ("<details><summary>Solution</summary>SECRET</details>", [], 0),
+        ("<DETAILS open>\n<summary>\n<b>Show the answer</b></summary>\n\nSECRET\n</details>\n", ["hint"], 0),
+        ("SECRET", ["Solutions"], 0),
+        ("A question.\n\n<details><summary>Solution</summary>SECRET</details>", [], 2),
+    ],
+)
+def test_a_solution_without_its_tag_does_not_leak(tmp_path, command, source, tags, status):
+    cells = [new_markdown_cell("# Mine"), new_markdown_cell(source, metadata={"tags": tags})]
+    nbformat.write(new_notebook(cells=cells), tmp_path / "mine.ipynb")
+    assert cli.main([*command, str(tmp_path / "out"), "--lesson", str(tmp_path / "mine.ipynb")]) == status
+    given = [*tmp_path.glob("out/*.ipynb"), *tmp_path.glob("out/students/*")]
+    assert bool(given) == (status == 0) and not any("SECRET" in path.read_text() for path in given)
+
+
+def test_a_lesson_with_hidden_checks_runs_for_students_and_is_marked(tmp_path, capsys):
+    (tmp_path / "key.py").write_text("SECRET = 7")
+    (tmp_path / "shown.py").write_text("from deeper import is_even")
+    (tmp_path / "deeper.py").write_text("def is_even(n): return n % 2 == 0")
+    sources = {
+        "imports": "import shown",
+        "hidden": "from key import SECRET\ndef check(n): return n == SECRET",
+        "exercise-1": "a = 7",
+        "check-1": "check(a)",
+        "exercise-2": "b = 2",
+        "check-2": "assert shown.is_even(b)",
+    }
+    book = new_notebook(cells=[new_code_cell(source, id=name) for name, source in sources.items()])
+    lesson, out = tmp_path / "mine.ipynb", tmp_path / "out"
+    command = ["lab", str(out), "--student", "--copy-only", "--lesson", str(lesson)]
+    nbformat.write(book, lesson)
+    assert cli.main(command) == 0
+    assert not any("SECRET" in path.read_text() for path in out.iterdir())
+    script = "\n".join(cell.source for cell in nbformat.read(out / lesson.name, 4).cells)
+    assert "when your work is marked" in subprocess.check_output(
+        [sys.executable, "-c", script], cwd=out, text=True
+    )
+    assert marks(mark(out, "--lesson", lesson)[0][lesson.name]) == "11"
+    book.cells.append(new_code_cell("print(check(1))"))
+    nbformat.write(book, lesson)
+    assert cli.main(command) == 2 and "uses check, which is hidden" in capsys.readouterr().err
 
 
 def test_an_unknown_lesson_is_refused_with_the_choices(tmp_path, capsys):

@@ -1,9 +1,12 @@
 """`workbook mark`, on submissions as untidy as real ones."""
 
 import copy
+import io
 import json
 import os
 import re
+import zipfile
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -12,8 +15,8 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 from tests.support.cells import ROOT
 from tests.support.marking import mark, marks
 from workbook import cli
-from workbook.classroom import cells, notebooks
-from workbook.classroom.answers import Original
+from workbook.classroom import cells, gather, notebooks
+from workbook.classroom.answers import Original, student_name
 
 RIGHT_CPP = "%%cpp wide\nint64_t square(int n) { return (int64_t)n * n; }"
 WRONG_CPP = "%%cpp wide\nint64_t square(int n) { return 0; }"
@@ -124,6 +127,56 @@ CASES = {
         "",
     ),
     "renamed cell": (submission({"exercise-3": "\n" + RIGHT_CPP.replace("wide", "mine")}), "111", ""),
+    "side effects": (
+        submission(
+            {"exercise-1": "first = sum(parts)"},
+            [
+                ("limit", "parts = []\ndef add(n): parts.append(n)"),
+                ("limit", "add(46000)"),
+                ("judge", "add(341)"),
+            ],
+        ),
+        "111",
+        "",
+    ),
+    "side effects, among cells that hang and crash": (
+        submission(
+            {"exercise-3": "wide = box", "exercise-2": None, "exercise-1": None},
+            [
+                ("check-2", "class box: ...\ndef fill(): box.square = lambda n: n * n"),
+                ("check-2", "while True: pass"),
+                ("check-2", "fill()"),
+                ("check-2", "import os\nos._exit(1)"),
+            ],
+        ),
+        "001",
+        "No code cell defines first",
+    ),
+    "spoilt by a side effect": (
+        submission(
+            {"exercise-1": "def spoil(): globals().update(first=0)\nfirst = 46341"},
+            [("exercise-1", "spoil()")],
+        ),
+        "011",
+        "got 0",
+    ),
+    "in order": (
+        submission({"exercise-1": "first = k"}, [("limit", "k = 46341"), ("exercise-1", "k = 0")]),
+        "111",
+        "",
+    ),
+    "written header and module": (
+        submission(
+            {"exercise-1": "from mine import first", "exercise-3": '%%cpp wide\n#include "mine.h"'},
+            [
+                ("limit", "%%writefile mine.py\nfirst = 46340"),
+                ("limit", "%%writefile -a mine.py\nfirst += 1"),
+                ("limit", RIGHT_CPP.replace("cpp wide", "writefile mine.h")),
+            ],
+        ),
+        "111",
+        "",
+    ),
     "writes a file": (submission({"exercise-1": "open('x', 'w').close()\nfirst = 46341"}), "111", ""),
 }
 ODD_NAMES = {
@@ -163,7 +216,7 @@ def marked(tmp_path_factory):
         (home / "in" / name).write_bytes(content)
     os.mkfifo(home / "in/pipe")
     before = contents(home / "in")
-    rows, printed = mark(home / "in", "--lesson", home / "week1.ipynb", "--seconds", 4)
+    rows, printed = mark(home / "in", "--lesson", home / "week1.ipynb", "--seconds", 3)
     assert contents(home / "in") == before
     assert len(rows) == len(before) - 1  # with the pipe, and without the two pieces of clutter
     return rows, printed
@@ -191,6 +244,83 @@ def test_a_file_that_cannot_be_marked_gets_a_row_with_the_reason(marked):
     assert "copy of 02_floor_div_crash.ipynb" in rows["other lesson.ipynb"]["reasons"]
 
 
+def zipped(files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+@pytest.fixture
+def week1(tmp_path):
+    (tmp_path / "in").mkdir()
+    nbformat.write(notebook(LESSON), tmp_path / "week1.ipynb")
+    return tmp_path / "in", "--lesson", tmp_path / "week1.ipynb"
+
+
+def test_everything_in_the_folder_gets_a_row(week1, tmp_path):
+    folder, solved = week1[0], json.dumps(submission({"exercise-3": None}))
+    (tmp_path / "home").mkdir()
+    (folder / "empty").mkdir()
+    (tmp_path / "home/a.ipynb").write_text(solved)
+    (folder / ".a.ipynb").write_text(solved)
+    for name, target in {"linked": tmp_path / "home", "loop": folder, "dead": "gone"}.items():
+        (folder / name).symlink_to(target)
+    inner = zipped({"a.ipynb": solved, "__MACOSX/._a.ipynb": "", "deep.zip": zipped({})})
+    (folder / "all.ZIP").write_bytes(zipped({"ann.zip": inner, "../bo.ipynb": solved}))
+    (folder / "cut.zip").write_bytes(inner[:50])
+    nbformat.write(notebook({"exercise-1": "other = 1", "check-1": "other == 1"}), folder / "week2.ipynb")
+    rows, _ = mark(*week1)
+    for name in (".a.ipynb", "linked/a.ipynb", "all.ZIP/ann.zip/a.ipynb", "all.ZIP/bo.ipynb"):
+        assert marks(rows.pop(name)) == "110"
+    reasons = {
+        "empty": "holds no files",
+        "loop": "link to a folder above",
+        "dead": "not a file",
+        "all.ZIP/ann.zip/deep.zip": "inside 2 other zip files",
+        "cut.zip": "not a zip file",
+        "week2.ipynb": "wrong notebook",
+    }
+    assert rows.keys() == reasons.keys()
+    assert all(reasons[name] in row["reasons"] and row["total"] == "" for name, row in rows.items())
+
+
+def test_a_zip_file_is_read_within_its_limit(tmp_path, monkeypatch):
+    (tmp_path / "a.zip").write_bytes(zipped({"a": "x" * 2**20, "b": "x"}))
+    assert [str(label) for label, _ in gather.files(tmp_path / "a.zip", Path())] == ["a", "b"]
+    monkeypatch.setattr(gather, "ZIP_BYTES", 2**20)
+    assert list(gather.files(tmp_path, Path())) == [(Path("a.zip"), "This zip file unpacks to over 1 MiB.")]
+
+
+def test_an_edited_table_is_kept(week1, capsys):
+    folder, _, lesson = week1
+    (folder / "a.pdf").write_text("")
+    for edit in ("regraded", "again", None):
+        if edit:
+            (folder / "marks.csv").write_text(edit)
+        assert (
+            cli.main(["mark", str(folder), "--csv", str(folder / "marks.csv"), "--lesson", str(lesson)]) == 0
+        )
+    assert [path.read_text() for path in sorted(folder.glob("marks.*.csv"))] == ["regraded", "again"]
+    assert capsys.readouterr().out.count("[1/1] a.pdf") == 3
+
+
+def test_the_name_is_the_one_in_its_own_cell():
+    book = submission(
+        {"student": "student = 'Ann'"}, [("imports", "student = 'Al'"), ("check-3", "student = 'Bo'")]
+    )
+    assert student_name(cells.code_cells(book)) == "Ann"
+
+
+def test_a_stand_in_for_a_deleted_cell_sees_the_students_name(week1):
+    lesson = LESSON | {"limit": "limit = 2 ** len(student)", "check-1": "check(first, limit)"}
+    nbformat.write(notebook(lesson), week1[2])
+    changes = {"student": "student = 'Ann'", "limit": None, "exercise-1": "first = limit", "exercise-3": None}
+    nbformat.write(submission(changes), week1[0] / "a.ipynb")
+    assert marks(mark(*week1)[0]["a.ipynb"]) == "110"
+
+
 def test_it_warns_and_shows_progress(marked):
     rows, printed = marked
     assert "runs students' code" in printed and "working" not in printed
@@ -204,7 +334,7 @@ def test_every_answer_is_found_in_a_students_copy(path):
     submitted = cells.code_cells(notebooks.for_students(notebooks.read(path)))
     for exercise in original.exercises:
         job, remarks = original.job(exercise, submitted)
-        assert job.answer_cells[-1] == next(
+        assert job.answer_cells[-1][0] == next(
             c.source for c in submitted if c.part == f"exercise-{exercise.number}"
         )
         assert remarks == [] and not any(cell.is_for_lecturers for cell in exercise.setup)
