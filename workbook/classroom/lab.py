@@ -44,7 +44,7 @@ def copy_to(folder: Path, originals: list[Path], for_student: bool) -> None:
         elif target.is_file() and target.read_bytes() == content:
             print(f"kept   {target}")
         elif original in notebooks.ours() and not target.is_symlink():
-            print(_upgrade(target, original, for_student or copies[target] is False))
+            print(_upgrade(target, original, for_student or copies.get(target) is False))
         else:
             print(f"kept   {target} {DIFFERS}")
 

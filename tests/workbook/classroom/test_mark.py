@@ -84,7 +84,6 @@ CASES = {
     "leans on the solution": (submission({"exercise-2": "blocks = blocks"}), "101", "NameError"),
     "compile error": (submission({"exercise-3": RIGHT_CPP.replace(";", "")}), "110", "expected ';'"),
     "syntax error": (submission({"exercise-1": "first = 46 341"}), "011", "SyntaxError"),
-    "endless loop": (submission({"exercise-2": "def blocks(n):\n    while True: pass"}), "101", "endless"),
     "exits": (submission({"exercise-1": "import os\nfirst = os._exit(0)"}), "011", "ended or crashed"),
     "asks": (submission({"exercise-1": "first = int(input())"}), "011", "EOFError"),
     "aborts": (submission({"exercise-3": WRONG_CPP.replace("return 0", "abort()")}), "110", "SIGABRT"),
@@ -139,12 +138,11 @@ CASES = {
         "111",
         "",
     ),
-    "side effects, among cells that hang and crash": (
+    "side effects, above a cell that crashes": (
         submission(
             {"exercise-3": "wide = box", "exercise-2": None, "exercise-1": None},
             [
                 ("check-2", "class box: ...\ndef fill(): box.square = lambda n: n * n"),
-                ("check-2", "while True: pass"),
                 ("check-2", "fill()"),
                 ("check-2", "import os\nos._exit(1)"),
             ],
@@ -216,7 +214,7 @@ def marked(tmp_path_factory):
         (home / "in" / name).write_bytes(content)
     os.mkfifo(home / "in/pipe")
     before = contents(home / "in")
-    rows, printed = mark(home / "in", "--lesson", home / "week1.ipynb", "--seconds", 3)
+    rows, printed = mark(home / "in", "--lesson", home / "week1.ipynb")
     assert contents(home / "in") == before
     assert len(rows) == len(before) - 1  # with the pipe, and without the two pieces of clutter
     return rows, printed
@@ -257,6 +255,18 @@ def week1(tmp_path):
     (tmp_path / "in").mkdir()
     nbformat.write(notebook(LESSON), tmp_path / "week1.ipynb")
     return tmp_path / "in", "--lesson", tmp_path / "week1.ipynb"
+
+
+@pytest.mark.slow
+def test_an_endless_cell_costs_only_what_depends_on_it(week1):
+    endless = submission({"exercise-2": "def blocks(n):\n    while True: pass"})
+    added = ["parts = []\ndef add(n): parts.append(n)", "while True: pass", "add(46341)"]
+    beside = submission({"exercise-1": "first = sum(parts)"}, [("limit", source) for source in added])
+    nbformat.write(endless, week1[0] / "a.ipynb")
+    nbformat.write(beside, week1[0] / "b.ipynb")
+    rows, _ = mark(*week1, "--seconds", 4)
+    assert (marks(rows["a.ipynb"]), marks(rows["b.ipynb"])) == ("101", "111")
+    assert "endless" in rows["a.ipynb"]["reasons"] and rows["b.ipynb"]["reasons"] == ""
 
 
 def test_everything_in_the_folder_gets_a_row(week1, tmp_path):
