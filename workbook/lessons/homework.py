@@ -27,12 +27,29 @@ def figures(student: object) -> tuple[int, int]:
     return pitch, pitch // 4 + (number >> 64) % (pitch // 2)
 
 
-def check_first_bad(answer: Any, student: object, launch: Callable[[int], Launch]) -> Verdict:
+_MUTE = Kernel(
+    """
+__global__ void mute_clips(uint8_t* audio, unsigned pitch, unsigned length) {
+    for (unsigned sample = threadIdx.x; sample < length; sample += blockDim.x) {
+        int64_t position = blockIdx.x * pitch + sample;
+        audio[position] = 0;
+    }
+}""",
+    "mute",
+)
+
+
+def check_first_bad(answer: Any, student: object, _launch: object = None) -> Verdict:
+    """It runs the kernel as it was set, since a student may repair theirs. Older copies pass a launch."""
     if student is None or not str(student).strip():
         return Verdict("Not yet. Put your name in the cell at the top, and run the cells from there down.")
 
     def breaks(n: int) -> bool:
-        return n < 10**6 and bool(run(launch(n)).outputs[0].any())
+        if n >= 10**6:
+            return False
+        pitch, length = figures(student)
+        audio = Buffer("uint8", n * pitch, fill=1, watch=[(n - 1) * pitch + length - 1])
+        return bool(run(Launch(_MUTE, n, 256, [audio, pitch, length], blocks=[n - 1])).outputs[0].any())
 
     def fault(given: Any) -> str | None:
         # Saying which way to move would turn the problem into a guessing game.

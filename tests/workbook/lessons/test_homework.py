@@ -19,6 +19,8 @@ def at_problem(number, student="Ada"):
     book = Notebook("homework")
     book.cells["student"].source = f"student = {student!r}"
     book.prepare(f"check-{number}")
+    book.run("student")
+    book.run("figures")
     return book
 
 
@@ -61,6 +63,15 @@ def test_figures_differ_by_student_and_not_by_typing():
     for number in range(20):
         assert verdict_on({"exercise": 1}, student=number)
     assert not verdict_on({"exercise": 1}, student=" ")
+
+
+def test_repairing_the_kernel_changes_no_verdict():
+    book = at_problem(1)
+    assert book.source("mute").split()[2:] == homework._MUTE.source.split()
+    book.run("mute", ("blockIdx.x *", "(int64_t)blockIdx.x *"))
+    book.run("launch")
+    book.execute(SOLUTIONS[1])
+    assert book.run("check-1") and book.execute("lesson.check_first_bad(first_bad, student, launch)")
 
 
 def test_nothing_that_students_get_holds_a_solution():
