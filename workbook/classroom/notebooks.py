@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from truesize import InputError
+from workbook.display.saving import NOTEBOOKS
 
 Document = dict[str, Any]  # the JSON of a notebook, or of one of its cells
 
-PACKAGE = Path(__file__).parents[1]
 TEMPLATE = "template"
 BYTES_LIMIT = 2**27
 BACKUP = re.compile(r"\.backup-\d+(?=\.\w+$)")
@@ -23,9 +23,7 @@ FOLDED_SOLUTION = re.compile(r"(?is)<details[^>]*>\s*<summary[^>]*>((?!</summary
 
 
 def ours() -> list[Path]:
-    """The wheel carries them inside the package; a checkout has them beside it."""
-    folder = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent / "notebooks"
-    return sorted(folder.glob("*.ipynb"))
+    return sorted(NOTEBOOKS.glob("*.ipynb"))
 
 
 def course() -> list[Path]:
