@@ -8,8 +8,14 @@ from truesize.check.cuda.plan_subject import check
 from truesize.check.options import Options
 from truesize.check.request import read_kernel
 
+LONG = ("serial_sum", "odd_stride_fill")  # one thread loops for seconds
 
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+
+@pytest.mark.parametrize(
+    "path",
+    [pytest.param(path, marks=pytest.mark.slow if path.parent.name in LONG else []) for path in FILES],
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
 def test_case(path):
     launch, max_n, expected = options(path)
     report = check(Plan(read_kernel(path), *launch.values()), Options(max_n))

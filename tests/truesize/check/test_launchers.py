@@ -154,6 +154,7 @@ def check_tensors(part):
     return TENSORS.run_call(tensor_launchers, index)
 
 
+@pytest.mark.slow
 def test_tensors():
     broken, refused = check_tensors(f"{2**40});"), check_tensors(" 1000);")
     assert (broken.first_bad_n, broken.finding.line) == (2**19, line_with("the narrow count", "tensors.cu"))

@@ -20,6 +20,7 @@ from workbook import needs
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's packages exist only on Linux")
 
 CAPABILITIES = [75, pytest.param(120, marks=pytest.mark.slow)]
+QUICK = ("00", "02", "10")
 WITH_KERNELS = [path.name[:2] for path in NOTEBOOKS if "%%kernel" in path.read_text()]
 
 
@@ -58,7 +59,9 @@ def nvrtc_compiles_everything(monkeypatch):
     monkeypatch.setenv("WORKBOOK_DEVICE", "cuda")
 
 
-@pytest.mark.parametrize("number", WITH_KERNELS)
+@pytest.mark.parametrize(
+    "number", [pytest.param(each, marks=[] if each in QUICK else pytest.mark.slow) for each in WITH_KERNELS]
+)
 def test_the_saved_verdicts_and_the_solutions(card, number, nvrtc_compiles_everything):
     book, before = Notebook(number), card.launches
     small = [("lesson.timed_shape()", "(256, 256)")]  # the stand-in's speed means nothing
