@@ -49,12 +49,22 @@ def main() -> None:
     report("Memory while drawing it, without torch, at n = 50000", small / MIB, "MiB")
     report("Picture at n = 500000, against that: memory", large / small, "times", most=2)
 
+    compare_array_and_buffer()
     whole = replace(book["launch"](book["faulty"], (100_000, 100_000), 0, 0), blocks=None)
     ours = whole.block_count * whole.block_threads / compare_cores(whole)
     theirs = numba_threads_a_second()
     report("Threads a second, whole grid of 100000 x 100000", ours / 1e6, "million")
     report("Threads a second in Numba's CUDA simulator, 256 x 256", theirs, "")
     report("Ours against Numba's", ours / theirs, "times", least=30_000)
+
+
+def compare_array_and_buffer(n: int = 2**25) -> None:
+    kernel = wb.Kernel("__global__ void k(float* x) { x[blockIdx.x * 256 + threadIdx.x] += 1; }")
+    arguments = [np.ones(n, "float32"), wb.Buffer("float32", n, 1, watch=[0])]
+    launches = [wb.Launch(kernel, n // 256, 256, [argument]) for argument in arguments]
+    array, buffer = (median_seconds(lambda job=job: wb.run(job, "cpu"), 9) for job in launches)
+    report("A launch on an array of 128 MiB", array * 1e3, "ms")
+    report("That, against the same on a Buffer", array / buffer, "times", most=1.5)
 
 
 def compare_cores(whole: wb.Launch) -> float:

@@ -8,13 +8,13 @@ import numpy as np
 from truesize.errors import InputError
 
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
-FLOATS = ("float16", "bfloat16", "float32", "float64")
+FLOATS = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128")
 NAMES = ("bool", *INTEGERS, *FLOATS)
 
 
 def name(dtype: Any) -> str:
     """Our name for a dtype, given as text or as one of NumPy's or torch's."""
-    is_type = isinstance(dtype, type) and issubclass(dtype, np.generic | int | float)
+    is_type = isinstance(dtype, type) and issubclass(dtype, np.generic | int | float | complex)
     if is_type or isinstance(dtype, np.dtype):
         text = np.dtype(dtype).name
     else:
@@ -74,8 +74,10 @@ def encode(values: Any, dtype: str) -> np.ndarray:
     if given.dtype.name == dtype:
         return given.astype(dtype, copy=False)
     if given.dtype.kind not in "biuf":
+        real = int | float | np.integer | np.floating | np.bool_
+        allowed = real | complex | np.complexfloating if dtype.startswith("complex") else real
         for value in given.flat:
-            if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
+            if not isinstance(value, allowed):
                 raise InputError(f"{value!r:.60} is not a number, so it cannot be {dtype}.")
     if dtype in FLOATS:
         with np.errstate(over="ignore"):

@@ -1,7 +1,7 @@
 """One description of a kernel launch, for the lessons, the exercises and the checker."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -16,7 +16,7 @@ BLOCK_LIMITS = (1024, 1024, 64)
 THREADS_PER_BLOCK_LIMIT = 1024
 SHARED_BYTES_LIMIT = 227 * 1024  # the most that any card gives one block
 WATCH_LIMIT = 2**24  # elements read back from one buffer
-DATA_BYTES_LIMIT = 2**29  # of the caller's own arrays, in one launch: the worker holds them three times
+DATA_BYTES_LIMIT = 2**29  # of the caller's own arrays, in one launch
 
 
 def cdiv(a: Any, b: Any) -> Any:
@@ -50,7 +50,8 @@ class Buffer:
     decoy: Any = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if dtypes.is_array(self.dtype) and self.count is None:
+        is_a_copy = dtypes.is_array(self.dtype) and self.count is None
+        if is_a_copy:
             self.dtype, self.count, self.fill = self.dtype.dtype, tuple(self.dtype.shape), self.dtype
         self.dtype = dtypes.name(self.dtype)
         self.fill, self.watch = dtypes.without_torch(self.fill), dtypes.without_torch(self.watch)
@@ -61,6 +62,19 @@ class Buffer:
         self.count = math.prod(self.shape)
         self.itemsize = dtypes.storage(self.dtype).itemsize
         self.nbytes = self.count * self.itemsize
+        if not is_a_copy and self.watch is not None and np.ndim(self.watch) and self._has_two_readings():
+            raise InputError(
+                "This fill could be for every element in order, or for the watched ones in watch's order. "
+                "For the first, write wb.Buffer(array, watch=...). For the second, sort watch."
+            )
+
+    def _has_two_readings(self) -> bool:
+        fill, shape = np.asarray(self.fill), np.shape(self.watch)
+        if not fill.ndim or fill.size != self.count or fill.shape != shape[-fill.ndim :]:
+            return False
+        return not np.array_equal(
+            fill.ravel()[self.watched()], np.broadcast_to(fill, shape), fill.dtype.kind == "f"
+        )
 
     def at(self, byte: int, dtype: Any = None) -> "Pointer":
         """A pointer into this buffer, so that several arguments can share one stretch of memory."""
@@ -97,11 +111,11 @@ class Buffer:
         """The stored elements that the watched `positions` start with."""
         is_arange = isinstance(self.fill, str) and self.fill == "arange"
         stored = dtypes.encode(positions if is_arange else self.fill, self.dtype)
+        if stored.ndim and stored.size == self.count and not is_arange:
+            return stored.ravel()[positions]
         try:
             return np.broadcast_to(stored, positions.shape)
         except ValueError:
-            if stored.size == self.count:
-                return stored.ravel()[positions]
             raise InputError(f"fill has shape {stored.shape}, but watch has {positions.shape}.") from None
 
 
@@ -120,11 +134,42 @@ class Each:
     values: Sequence[int]
 
 
+@dataclass(frozen=True)
+class Struct:
+    """What a tuple or a dict becomes once its type is known. See engine/structs.py."""
+
+    image: bytes  # with zeros for the pointers
+    pointers: dict[tuple[int, str, Any], Any]  # what each is given, by its offset, name and type
+    symbol: str = ""  # of the variable that it is for
+
+
+def leaves(arg: Any) -> Iterator[Any]:
+    """The argument itself, or all that it holds if it is a struct."""
+    arg = arg.pointers if isinstance(arg, Struct) else arg
+    if isinstance(arg, tuple | list | dict):
+        for part in arg.values() if isinstance(arg, dict) else arg:
+            yield from leaves(part)
+    else:
+        yield arg
+
+
+def with_leaves(arg: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(arg, Struct):
+        return replace(arg, pointers=with_leaves(arg.pointers, change))
+    if isinstance(arg, dict):
+        return {key: with_leaves(part, change) for key, part in arg.items()}
+    if isinstance(arg, tuple | list):
+        parts = [with_leaves(part, change) for part in arg]
+        return parts if isinstance(arg, list) else tuple(parts)
+    return change(arg)
+
+
 @dataclass(eq=False)
 class Launch:
     """A kernel, its grid and block (a number, or up to three), and its arguments.
 
     A pointer takes a Buffer, a NumPy array or a torch tensor. An array or a tensor is changed in place.
+    A struct takes a tuple or a dict of its members. `constants` gives __constant__ variables their values.
     The CPU runs only `blocks`, numbered with x fastest, if they are given; a GPU always runs the whole grid.
     `name` picks a kernel or a template instance where the source leaves a choice.
     `timeout` is how many seconds may pass without progress before the kernel is stopped as endless.
@@ -142,6 +187,7 @@ class Launch:
     shared_bytes: int = 0
     timeout: float | None = None
     check: bool = True
+    constants: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, Kernel):
@@ -150,6 +196,8 @@ class Launch:
             )
         if not isinstance(self.args, list | tuple):
             raise InputError("args must be a list, with one entry for each of the kernel's parameters.")
+        if not isinstance(self.constants, dict):
+            raise InputError('constants must be a dict, as in constants={"weights": [1, 2, 1]}.')
         self.grid = _three_axes(self.grid, "grid")
         self.block = _three_axes(self.block, "block")
         self.shared_bytes = whole(self.shared_bytes, "shared_bytes")
@@ -178,7 +226,7 @@ class Launch:
     @property
     def buffers(self) -> list[Buffer]:
         """Each buffer once, in the order of the arguments."""
-        found = (arg.buffer if isinstance(arg, Pointer) else arg for arg in self.args)
+        found = (arg.buffer if isinstance(arg, Pointer) else arg for arg in leaves(self.args))
         return list(dict.fromkeys(arg for arg in found if isinstance(arg, Buffer)))
 
     @property
@@ -187,13 +235,18 @@ class Launch:
         return any(buffer.decoy is not None for buffer in self.buffers)
 
     def position_of(self, buffer: Buffer) -> int:
-        """The index of the first argument that is this buffer, or points into it."""
-        return [getattr(arg, "buffer", arg) is buffer for arg in self.args].index(True)
+        """The index of the first argument that is this buffer, points into it, or holds one that does."""
+        holds = [any(getattr(leaf, "buffer", leaf) is buffer for leaf in leaves(arg)) for arg in self.args]
+        return holds.index(True)
 
     def with_buffers(self) -> "Launch":
         """With a Buffer for each array or tensor, so that a run leaves the originals as they were."""
-        copies = {id(arg): Buffer(arg) for arg in self.args if dtypes.is_array(arg) and np.ndim(arg)}
-        return replace(self, args=[copies.get(id(arg), arg) for arg in self.args])
+        copies = {id(arg): Buffer(arg) for arg in leaves(self.args) if dtypes.is_array(arg) and np.ndim(arg)}
+        return self.with_arguments(lambda arg: copies.get(id(arg), arg))
+
+    def with_arguments(self, change: Callable[[Any], Any]) -> "Launch":
+        """With `change(arg)` in place of each argument, and of each member of a struct."""
+        return replace(self, args=with_leaves(self.args, change))
 
     def chosen_blocks(self) -> np.ndarray | None:
         if self.blocks is None:

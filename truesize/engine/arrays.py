@@ -10,11 +10,13 @@ from truesize import dtypes
 from truesize.errors import InputError
 from truesize.launch import DATA_BYTES_LIMIT
 
+PIECE_BYTES = 2**20
+
 
 @dataclass(eq=False)
 class Array:
     given: Any
-    position: int  # of the first argument that passes it, from 1
+    position: int | str  # of the first argument that passes it: a number from 1, or such as "2.rows"
     dtype: str
     stored: np.ndarray  # the caller's memory
     span: int = 0
@@ -30,11 +32,11 @@ class Array:
 
 
 class Arrays:
-    """Row-major copies, in `spans` of bytes. Arrays that overlap in the caller's memory do so in a span."""
+    """Their row-major bytes, in `spans`. Arrays that overlap in the caller's memory do so in a span."""
 
-    def __init__(self, by_position: Mapping[int, Any]) -> None:
+    def __init__(self, by_position: Mapping[Any, Any]) -> None:
         distinct: dict[object, Array] = {}
-        self.at: dict[int, Array] = {}
+        self.at: dict[Any, Array] = {}
         for position, given in by_position.items():
             try:
                 array = Array(given, position, dtypes.name(given.dtype), dtypes.stored_view(given))
@@ -50,9 +52,16 @@ class Arrays:
                 f"These arrays hold {sum(sizes) >> 20:,} MiB, and one call takes {DATA_BYTES_LIMIT >> 20}. "
                 "For a larger size, use wb.Buffer with watch=."
             )
-        self.spans = [np.empty(size, "uint8") for size in sizes]
-        for array in self._distinct:
-            array.within(self.spans[array.span])[...] = array.stored
+        self.spans = [self._span(number, size) for number, size in enumerate(sizes)]
+
+    def _span(self, number: int, size: int) -> np.ndarray:
+        first, *others = (array for array in self._distinct if array.span == number)
+        if first.is_contiguous and not others:  # it needs no copy
+            return first.stored.reshape(-1).view("uint8")
+        span = np.empty(size, "uint8")
+        for array in (first, *others):
+            array.within(span)[...] = array.stored
+        return span
 
     def _place(self) -> list[int]:
         """Give each array its span and its byte. Returns the size of each span."""
@@ -79,10 +88,12 @@ class Arrays:
                 array.given.detach().copy_(array.given.new_tensor(numbers))
 
     def _has_changed(self, array: Array, after: np.ndarray) -> bool:
-        bits = f"u{array.stored.itemsize}"  # as a float, a NaN would differ from itself
-        return not np.array_equal(
-            array.within(self.spans[array.span]).view(bits), array.within(after).view(bits)
+        """As bytes, since a NaN differs from itself. In pieces, since the first often tells."""
+        before, after = (
+            array.within(span).reshape(-1).view("uint8") for span in (self.spans[array.span], after)
         )
+        pieces = (slice(start, start + PIECE_BYTES) for start in range(0, before.size, PIECE_BYTES))
+        return not all(np.array_equal(before[piece], after[piece]) for piece in pieces)
 
     def _check_writable(self, array: Array) -> None:
         start = f"The code wrote to argument {array.position}"

@@ -49,7 +49,7 @@ def is_given_whole(buffer: Buffer) -> bool:
     shape = _shape_of(buffer.fill)
     if not shape or buffer.watch is None:
         return bool(shape)
-    return np.prod(shape) == buffer.count and not _broadcasts(shape, np.shape(buffer.watch))
+    return np.prod(shape) == buffer.count
 
 
 def _shaped(buffer: Buffer, fill: object) -> np.ndarray:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from truesize import dtypes
-from truesize.engine import contents, folding
+from truesize.engine import contents, folding, structs
 from truesize.engine.arrays import Arrays
 from truesize.engine.cpu import usage
 from truesize.errors import Crash, InputError, ResultWarning
-from truesize.launch import DATA_BYTES_LIMIT, Buffer, Each, Launch, Pointer, Run
+from truesize.launch import DATA_BYTES_LIMIT, Buffer, Each, Launch, Pointer, Run, Struct
 
 BUFFER_BYTES_LIMIT = 2**43
 Runner = Callable[[Launch], Run]
@@ -25,12 +25,15 @@ def run(launch: Launch, runner: Runner, is_timing: bool = False) -> Run:
     """`runner` is a back end. It sees only buffers and plain numbers. A timing changes no array."""
     if not isinstance(launch, Launch):
         raise InputError(f"run needs a Launch, not {launch!r:.60}.")
-    args = [_plain(launch, position, arg) for position, arg in enumerate(launch.args, 1)]
-    arrays = Arrays({position: arg for position, arg in enumerate(args, 1) if dtypes.is_array(arg)})
+    launch = with_plain_arguments(launch)
+    given = _places(launch)
+    arrays = Arrays({place: arg for place, arg in given.items() if dtypes.is_array(arg)})
     spans = [_as_buffer(arrays, number) for number in range(len(arrays.spans))]
-    for position, array in arrays.at.items():
-        args[position - 1] = Pointer(spans[array.span], array.byte, array.dtype, is_array=True)
-    plain = replace(launch, args=args)
+    pointers = {
+        id(given[place]): Pointer(spans[array.span], array.byte, array.dtype, is_array=True)
+        for place, array in arrays.at.items()
+    }
+    plain = launch.with_arguments(lambda arg: pointers.get(id(arg), arg))
     _refuse_impossible(plain)
 
     result = runner(plain)
@@ -46,9 +49,9 @@ def run(launch: Launch, runner: Runner, is_timing: bool = False) -> Run:
     read_back = dict(zip(plain.buffers, result.outputs, strict=True))
     arrays.write_back([read_back[span] for span in spans])
     outputs: dict[object, np.ndarray] = {}  # one for each buffer or array, in the order of the arguments
-    for position, arg in enumerate(args, 1):
-        if passed := arrays.at.get(position):
-            outputs[passed] = dtypes.decode(passed.within(read_back[arg.buffer]), passed.dtype)
+    for place, arg in given.items():
+        if passed := arrays.at.get(place):
+            outputs[passed] = dtypes.decode(passed.within(read_back[spans[passed.span]]), passed.dtype)
         elif buffer := _buffer_of(arg):
             outputs[buffer] = read_back[buffer]
     return replace(result, outputs=list(outputs.values()))
@@ -62,22 +65,42 @@ def warn(message: str) -> None:
     warnings.warn_explicit(message, ResultWarning, frame.f_code.co_filename, frame.f_lineno)
 
 
+def with_plain_arguments(launch: Launch) -> Launch:
+    """Each argument is then a number, a buffer, a pointer, an array, a Struct or an Each."""
+    launch = structs.resolved(launch)
+    return replace(
+        launch, args=[_plain(launch, position, arg) for position, arg in enumerate(launch.args, 1)]
+    )
+
+
+def _places(launch: Launch) -> dict[int | str, Any]:
+    """Each argument by its position, but for a struct each of its pointers, as "2.rows"."""
+    places: dict[int | str, Any] = {}
+    for position, arg in enumerate(launch.args, 1):
+        if isinstance(arg, Struct):
+            places |= {name.removeprefix("Argument "): given for (_, name, _), given in arg.pointers.items()}
+        else:
+            places[position] = arg
+    return places
+
+
 def _plain(launch: Launch, position: int, arg: Any) -> Any:
     """An array with no axes, such as `x.max()`, is a number unless the kernel takes a pointer there."""
     if isinstance(arg, Each):
         return Each(dtypes.without_torch(arg.values))
     if dtypes.is_array(arg) and arg.ndim == 0 and not usage.takes_pointer(launch, position):
         return arg.item()
-    if dtypes.is_array(arg) or isinstance(arg, Buffer | Pointer | int | float | np.generic | None):
+    if dtypes.is_array(arg) or isinstance(arg, Buffer | Pointer | Struct | int | float | np.generic | None):
         return arg
     raise InputError(
-        f"Argument {position} is {arg!r:.40}, not a number, a buffer, a NumPy array or a tensor."
+        f"Argument {position} is {arg!r:.40}, not a number, a buffer, a NumPy array or a tensor. "
+        "A struct takes a tuple."
     )
 
 
 def _as_buffer(arrays: Arrays, number: int) -> Buffer:
     span = arrays.spans[number]
-    itemsize = min(array.stored.itemsize for array in arrays.at.values() if array.span == number)
+    itemsize = min(8, *(array.stored.itemsize for array in arrays.at.values() if array.span == number))
     return Buffer(span.view(f"u{itemsize if span.size % itemsize == 0 else 1}"))
 
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from truesize import dtypes
 from truesize.errors import InputError
-from truesize.launch import Buffer, Each, Launch, Pointer
+from truesize.launch import Buffer, Each, Launch, Pointer, Struct
 
 # The letters of wb/signature.h.
 KINDS = {"i": "int", "u": "uint", "f": "float", "g": "bfloat"}
@@ -49,6 +51,7 @@ class Parameter:
             return True
         if self.element in ("int32", "uint32") and itemsize < 4:  # an int4 is the usual way to move 8 halves
             return True
+        dtype = {"complex64": "float32", "complex128": "float64"}.get(dtype, dtype)  # two of these
         raw_halves = wanted == "uint16" and dtype.endswith("float16")
         raw_floats = self.element == "uint32" and dtype == "float32"
         return raw_halves or raw_floats or wanted.removeprefix("u") == dtype.removeprefix("u")
@@ -78,21 +81,26 @@ def check_kinds(name: str, parameters: list[Parameter], args: Sequence[Any]) -> 
     """Refuse a wrong number of arguments, or one of the wrong kind. Values are not looked at."""
     check_count(name, parameters, args)
     for position, (parameter, arg) in enumerate(zip(parameters, args, strict=True), 1):
-        is_buffer = isinstance(arg, Buffer | Pointer)
-        start = f"Argument {position} of {name} is {parameter}"
-        if parameter.dtype == "pointer" or not (
-            parameter.is_pointer or parameter.scalar_dtype in dtypes.NAMES
-        ):
-            raise InputError(
-                f"{start}, which is not supported. Wrap the kernel in one with plain parameters."
-            )
-        if parameter.is_pointer and not is_buffer and arg is not None:
-            raise InputError(f"{start}, so it needs a buffer or an array, not {arg!r:.40}.")
-        is_array = isinstance(arg, Pointer) and arg.is_array
-        if is_buffer and not parameter.is_pointer:
-            raise InputError(f"{start}, so it needs a number, not {'an array' if is_array else 'a buffer'}.")
-        if is_buffer and not parameter.points_to(arg.dtype, is_array):
-            raise InputError(f"{start}, but the {'array' if is_array else 'buffer'} holds {arg.dtype}.")
+        if isinstance(arg, Struct):
+            for (_, member, kind), given in arg.pointers.items():
+                _check_kind(f"{member} of {name} is {kind}", kind, given)
+        else:
+            _check_kind(f"Argument {position} of {name} is {parameter}", parameter, arg)
+
+
+def _check_kind(start: str, parameter: Parameter, arg: Any) -> None:
+    is_buffer = isinstance(arg, Buffer | Pointer)
+    if parameter.dtype == "pointer":
+        raise InputError(f"{start}, which is not supported. Wrap the kernel in one with plain parameters.")
+    if not parameter.is_pointer and parameter.scalar_dtype not in dtypes.NAMES:
+        raise InputError(f"{start}. In wb.run and wb.trace, give it a tuple or a dict of its members.")
+    if parameter.is_pointer and not is_buffer and arg is not None:
+        raise InputError(f"{start}, so it needs a buffer or an array, not {arg!r:.40}.")
+    is_array = isinstance(arg, Pointer) and arg.is_array
+    if is_buffer and not parameter.is_pointer:
+        raise InputError(f"{start}, so it needs a number, not {'an array' if is_array else 'a buffer'}.")
+    if is_buffer and not parameter.points_to(arg.dtype, is_array):
+        raise InputError(f"{start}, but the {'array' if is_array else 'buffer'} holds {arg.dtype}.")
 
 
 def scalar_bits(name: str, position: int, parameter: Parameter, values: Sequence[Any]) -> list[int]:
@@ -106,21 +114,35 @@ def scalar_bits(name: str, position: int, parameter: Parameter, values: Sequence
     return stored.view(f"u{stored.itemsize}").tolist()
 
 
-def pack(launch: Launch, parameters: list[Parameter], address: Callable[[Buffer], int]) -> list[list[int]]:
-    """The bits of every argument, for each launch in turn: there are several only with `Each`."""
+def pack(launch: Launch, parameters: list[Parameter], address: Callable[[Buffer], int]) -> list[list[Any]]:
+    """The bits of every argument, or a struct's bytes, for each launch in turn. `Each` makes several."""
     name = launch.name or launch.kernel.label
     check_kinds(name, parameters, launch.args)
     lengths = {len(arg.values) for arg in launch.args if isinstance(arg, Each)}
     if len(lengths) > 1:
         raise InputError("Every Each of a launch needs the same number of values.")
     rounds = lengths.pop() if lengths else 1
-    columns = []
+    columns: list[list[Any]] = []
+
+    def address_of(arg: Any) -> int:
+        pointer = arg.at(0) if isinstance(arg, Buffer) else arg
+        return 0 if pointer is None else address(pointer.buffer) + pointer.byte
+
     for position, (parameter, arg) in enumerate(zip(parameters, launch.args, strict=True), 1):
         if isinstance(arg, Each):
             columns.append(scalar_bits(name, position, parameter, arg.values))
+        elif isinstance(arg, Struct):
+            image = bytearray(arg.image)
+            for (offset, _, _), given in arg.pointers.items():
+                image[offset : offset + 8] = address_of(given).to_bytes(8, "little")
+            columns.append([bytes(image)] * rounds)
         elif not parameter.is_pointer:
             columns.append(scalar_bits(name, position, parameter, [arg]) * rounds)
         else:
-            pointer = arg.at(0) if isinstance(arg, Buffer) else arg
-            columns.append([0 if pointer is None else address(pointer.buffer) + pointer.byte] * rounds)
+            columns.append([address_of(arg)] * rounds)
     return [[column[turn] for column in columns] for turn in range(rounds)]
+
+
+def address_of_bytes(image: bytes) -> int:
+    """Good for as long as the bytes live."""
+    return np.frombuffer(image, "uint8").ctypes.data

@@ -90,7 +90,7 @@ def test_a_buffer_takes_any_name_for_a_dtype_and_any_shape(dtype):
 @pytest.mark.parametrize(
     ("make", "told"),
     [
-        (lambda: np.zeros(4, "complex64"), "Argument 1: 'complex64' is not a dtype"),
+        (lambda: np.zeros(4, "datetime64[s]"), "Argument 1: 'datetime64.*' is not a dtype"),
         (lambda: np.array(["a"]), "Argument 1: .* is not a dtype"),
         (lambda: torch.eye(2).to_sparse(), "no plain elements"),
         (lambda: wb.Buffer("float32", (2, 3), np.zeros((3, 2))), r"fill has shape \(3, 2\)"),

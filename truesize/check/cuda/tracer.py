@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from ctypes import POINTER, c_bool, c_double, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from truesize.check.instrument import hooks
 from truesize.check.instrument.build import Instrumented
 from truesize.check.instrument.hooks import EVENTS, FILLS, FIRST_ARRAY_SLOT, OPS, column_of, line_of
 from truesize.check.instrument.lines import Sources
-from truesize.engine import signature
+from truesize.engine import contents, signature
 from truesize.engine.cpu import memory, runner
 from truesize.engine.signature import Parameter
 from truesize.engine.worker import child
@@ -28,9 +29,7 @@ from truesize.launch import (
     THREADS_PER_BLOCK_LIMIT,
     WATCH_LIMIT,
     Buffer,
-    Each,
     Launch,
-    Pointer,
 )
 
 BUFFER_BYTES_LIMIT = hooks.SLOT_ORIGIN // 2
@@ -121,27 +120,30 @@ class Tracer:
         self.launch = launch
         self.margins: dict[int, float] = {}  # see Outcome.margins
         pairs = list(zip(self._parameters, launch.args, strict=True))
-        if any(isinstance(arg, Each | Pointer) for arg in launch.args):
-            raise InputError("An instrumented run takes plain buffers and numbers, without Each or .at().")
         # Only a silenced parameter can be too large here, and it wraps as it would in C++.
         args = [_wrapped(arg, kind) if _is_integer(kind, arg) else arg for kind, arg in pairs]
-        slots = {arg: index for index, arg in enumerate(args, 1) if isinstance(arg, Buffer)}
-        [bits] = signature.pack(
-            replace(launch, args=args), self._parameters, lambda b: hooks.slot_address(slots[b])
+        buffers = launch.buffers
+        if len(buffers) >= FIRST_ARRAY_SLOT:
+            raise InputError(f"A trace takes {FIRST_ARRAY_SLOT - 1} buffers, not {len(buffers)}.")
+        [self._bits] = signature.pack(
+            replace(launch, args=args), self._parameters, lambda b: hooks.slot_address(buffers.index(b) + 1)
         )
+        # A struct may take two registers, so no later tag can be placed.
+        numbers = itertools.takewhile(lambda bits: isinstance(bits, int), self._bits)
         is_high = [
             kind.dtype[0] == "u" and value >> 8 * kind.size - 1
-            for kind, value in zip(self._parameters, bits, strict=True)
+            for kind, value in zip(self._parameters, numbers, strict=False)
         ]
-        self._tables = {arg: _table(arg) for arg in slots if np.ndim(arg.fill)}
+        self._tables = {each: _table(each) for each in buffers if np.ndim(each.fill) or each.itemsize > 8}
+        slots = [_slot(self._parameters[launch.position_of(each)], each, self._tables) for each in buffers]
         self._native = NativeTrace(
-            runner.NativeLaunch.of(launch, bits, self._stacks),
-            (NativeSlot * len(args))(*(_slot(kind, arg, self._tables) for kind, arg in pairs)),
-            (c_uint64 * len(args))(*(int(hooks.HIGH) if high else 0 for high in is_high)),
+            runner.NativeLaunch.of(launch, self._bits, self._stacks),
+            (NativeSlot * len(slots))(*slots),
+            (c_uint64 * (2 * len(args)))(*(int(hooks.HIGH) if high else 0 for high in is_high)),
             self._silenced,
-            len(args),
+            2 * len(args),
             launch.shared_bytes or SHARED_BYTES_LIMIT,
-            len(args),
+            len(slots),
         )
 
     def probe(self, block: int, threads: Iterable[int] | None = None, cap: int = STEP_CAP) -> Probe:
@@ -175,7 +177,10 @@ class Tracer:
         return None
 
     def _buffer_name(self, slot: int) -> str:
-        return self.built.parameters[slot - 1].name
+        buffer = self.launch.buffers[slot - 1]
+        position = self.launch.position_of(buffer)
+        name = self.built.parameters[position].name
+        return name if self.launch.args[position] is buffer else f"the buffer in {name}"
 
 
 def broken_limit(launch: Launch, **place: Any) -> Finding | None:
@@ -223,22 +228,6 @@ def thread_stacks() -> Iterator[int]:
         yield stacks
 
 
-def trace_blocks(
-    built: Instrumented, launch: Launch, blocks: list[int], obey_ignore: bool = True
-) -> Finding | None:
-    """The first finding in these blocks, with all their threads."""
-    with thread_stacks() as stacks:
-        tracer = Tracer(built, stacks, obey_ignore)
-        if refused := tracer.refusal(launch):
-            return refused
-        tracer.prepare(launch)
-        for done, block in enumerate(blocks):
-            if finding := tracer.probe(block).finding:
-                return finding
-            child.report_progress(done / len(blocks))
-    return None
-
-
 def coordinates(number: int, sizes: tuple[int, ...]) -> tuple[int, ...]:
     return number % sizes[0], number // sizes[0] % sizes[1], number // sizes[0] // sizes[1]
 
@@ -256,19 +245,19 @@ def _wrapped(value: int, parameter: Parameter) -> int:
 
 def _table(buffer: Buffer) -> np.ndarray | None:
     """Real memory for a buffer that an array fills. A large one of floats reads as zeros instead."""
+    if contents.is_given_whole(buffer):
+        return np.pad(contents.of(buffer).values, (0, 8))  # a load may run over the end
     if buffer.count > WATCH_LIMIT:
         if buffer.dtype in dtypes.FLOATS:
             return None
         raise InputError(f"An instrumented run takes an array of at most {WATCH_LIMIT:,} integers.")
     positions = buffer.watched()
-    table = np.zeros(buffer.count + 8, dtypes.storage(buffer.dtype))  # a load may run over the end
+    table = np.zeros(buffer.count + 8, dtypes.storage(buffer.dtype))
     table[positions] = buffer.initial_values(positions)
     return table
 
 
-def _slot(parameter: Parameter, arg: Any, tables: dict[Buffer, np.ndarray | None]) -> NativeSlot:
-    if not isinstance(arg, Buffer):
-        return NativeSlot()
+def _slot(parameter: Parameter, arg: Buffer, tables: dict[Buffer, np.ndarray | None]) -> NativeSlot:
     if arg.nbytes > BUFFER_BYTES_LIMIT:
         raise InputError(f"A buffer may span {BUFFER_BYTES_LIMIT >> 50} PiB, not {arg.nbytes:,} bytes.")
     seen_as = parameter.dtype if parameter.dtype in dtypes.INTEGERS else arg.dtype

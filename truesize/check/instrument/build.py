@@ -3,6 +3,7 @@
 import functools
 import pickle
 import re
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from truesize.check.instrument.rewrite import rewrite_function
 from truesize.code import Kernel
 from truesize.engine import cache
 from truesize.engine.cpu import clang, ir, zig
-from truesize.engine.cpu.symbols import Symbols
+from truesize.engine.cpu.symbols import BY_VALUE, Symbols
 from truesize.engine.unit import digest, translation_unit
 from truesize.errors import InputError
 
@@ -55,11 +56,25 @@ class Instrumented:
 
 
 def instrument(
-    kernel: Kernel, name: str | None, folder: Path | None = None, target: str = clang.HOST
+    kernel: Kernel, name: str | None, target: str = clang.HOST, values: Mapping[str, bytes] = {}
 ) -> Instrumented:
-    """With our own headers. `folder` is where the source's `#include "..."` files are."""
-    flags = Flags((("-iquote", str(folder or kernel.include_folder)),))
-    return with_hooks(kernel, emit_ir(kernel, kernel.entry(name), flags, target), target)
+    """With our own headers. `values` are those that some of its variables start with, by their symbols."""
+    flags = Flags((("-iquote", str(kernel.include_folder)),))
+    plain = emit_ir(kernel, kernel.entry(name), flags, target)
+    if values:
+        text = plain.output.decode()
+        for symbol, value in values.items():
+            text = with_value(text, symbol, value)
+        plain = replace(plain, packed=zlib.compress(text.encode(), 1))
+    return with_hooks(kernel, plain, target)
+
+
+def with_value(module: str, symbol: str, value: bytes) -> str:
+    """The module, with this variable starting as these bytes."""
+    old = Symbols(module).parts[symbol]
+    start, end = old[: old.index(" global ")], old[old.rindex(", align ") :]
+    escaped = "".join(f"\\{byte:02X}" for byte in value)
+    return module.replace(old, f'{start} global [{len(value)} x i8] c"{escaped}"{end}', 1)
 
 
 def emit_ir(kernel: Kernel, entry: str, flags: Flags, target: str = clang.HOST) -> Compiled:
@@ -148,6 +163,8 @@ def module_of(
 
 def rewritten(text: str, symbols: Symbols, module: Module) -> str:
     def with_its_hooks(part: re.Match[str]) -> str:
+        if part[1] and part[1].startswith("_ZN2wb4callI"):  # a hooked kernel takes a struct by its address
+            return BY_VALUE.sub("", part[0])
         return rewrite_function(module, part[0]) if part[1] in module.instrumented else part[0]
 
     return ir.without_debug_data(symbols.replace_parts(text, with_its_hooks))

@@ -7,6 +7,7 @@ from truesize.check.instrument.dataflow import Flow
 from truesize.check.instrument.hooks import PLAIN, QUIET, place_of
 from truesize.check.instrument.lines import Sources
 from truesize.engine.cpu import ir
+from truesize.engine.cpu.symbols import BY_VALUE
 
 BITS = {"i8": 8, "i16": 16, "i32": 32, "i64": 64}
 FLOAT_DIGITS = {"float": 24, "double": 53}
@@ -79,7 +80,7 @@ class Emitter:
         self.labels_passed: set[str] = set()
         self.tags: dict[str, str] = {}
         # Without byval, since the caller makes the copy instead.
-        self.out = [re.sub(r' byval\((?:"[^"]*"|[^()])*\)', "", self.head)]
+        self.out = [BY_VALUE.sub("", self.head)]
         self.place = 0
         self.bit_field_widths = _bit_field_widths(body)
 

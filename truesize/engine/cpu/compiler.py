@@ -10,6 +10,7 @@ from truesize.code import Code, Kernel
 from truesize.engine import cache, unit
 from truesize.engine.cpu import clang, gpu_rules, messages, symbols
 from truesize.engine.cpu.clang import HOST
+from truesize.engine.cpu.layouts import Layouts
 from truesize.errors import CompileError, InputError
 
 # What C++ leaves undefined either does what it says, shows as junk, or does not compile.
@@ -88,6 +89,20 @@ def build(code: Code, entry: str | None, target: str = HOST) -> bytes:
 
 def check_syntax(code: Code) -> None:
     _build(Job.of(code, None))
+
+
+def layouts(kernel: Kernel, name: str | None) -> Layouts:
+    """Of the kernel's parameters, and of its cell's variables."""
+    return _layouts(Job.of(kernel, _entry(Job.of(kernel, name))))
+
+
+@functools.lru_cache(maxsize=16)
+def _layouts(job: Job) -> Layouts:
+    def describe() -> bytes:
+        _emit_ir(job)  # its errors are the plainer ones
+        return job.compile([*clang.TO_IR, "-g", "-fstandalone-debug"])
+
+    return Layouts(cache.cached(f"layouts {job.key}", describe).decode())
 
 
 def inferred_parameters(kernel: Kernel, name: str | None) -> list[str]:

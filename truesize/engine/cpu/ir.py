@@ -79,6 +79,10 @@ class DebugInfo:
         match = re.search(rf'[( ]{name}: (?:"([^"]*)"|([^,)]+))', self._nodes.get(node, ""))
         return (match[1] or match[2] or "") if match else ""
 
+    def items(self, node: str, name: str) -> list[str]:
+        """The nodes of the list in this field."""
+        return re.findall(r"!\d+", self._nodes.get(self.field(node, name), ""))
+
     def number(self, node: str, name: str) -> int:
         return int(self.field(node, name) or 0)
 

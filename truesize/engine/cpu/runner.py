@@ -3,9 +3,11 @@
 import contextlib
 import ctypes
 import os
+import re
 import threading
 import time
 from ctypes import POINTER, c_int, c_int64, c_uint, c_uint64, c_void_p
+from typing import Any
 
 import numpy as np
 
@@ -33,8 +35,9 @@ class NativeLaunch(ctypes.Structure):
     )
 
     @classmethod
-    def of(cls, launch: Launch, args: list[int], stacks: int) -> "NativeLaunch":
-        return cls(launch.grid, launch.block, (c_uint64 * len(args))(*args), stacks)
+    def of(cls, launch: Launch, args: list[Any], stacks: int) -> "NativeLaunch":
+        slots = [signature.address_of_bytes(arg) if isinstance(arg, bytes) else arg for arg in args]
+        return cls(launch.grid, launch.block, (c_uint64 * len(slots))(*slots), stacks)
 
 
 class NativeTiled(ctypes.Structure):
@@ -72,6 +75,7 @@ def execute(library: bytes, launch: Launch, cores: int, is_timing: bool = False)
         catch_faults = child.load(library).wb_catch_faults
         catch_faults(ctypes.byref(grid))
         cleanup.callback(catch_faults, None)
+        _set_constants(library, launch)
         for buffer, allocation in buffers.items():
             allocation.fill(starts[buffer])
 
@@ -133,6 +137,17 @@ class Cores:
                 child.report_progress((turn + done) / turns, max(1, len(threads)))
 
 
+def _set_constants(library: bytes, launch: Launch) -> None:
+    """Every copy of the library shares these variables."""
+    for constant in launch.constants.values():
+        exported = re.search(
+            b"\0(" + re.escape(constant.symbol.encode() + child.SHARED_GLOBAL) + rb"\w{16})", library
+        )
+        assert exported, "gpu_rules.py exports every variable of the reader's"
+        shared = ctypes.c_char.in_dll(child.libc, exported[1].decode())
+        ctypes.memmove(ctypes.addressof(shared), constant.image, len(constant.image))
+
+
 def _tiled(allocations: list[memory.Allocation]) -> ctypes.Array[NativeTiled]:
     """The buffers whose pages are mapped when first touched, and then an empty entry."""
     entries = [
@@ -154,4 +169,9 @@ def _read(launch: Launch, buffer: Buffer, allocation: memory.Allocation) -> np.n
         )
     if buffer.watch is not None:
         return dtypes.decode(allocation.elements[buffer.watched()], buffer.dtype)
-    return dtypes.decode(allocation.elements.reshape(buffer.output_shape).copy(), buffer.dtype)
+    elements, fill = allocation.elements.reshape(buffer.output_shape), buffer.fill
+    is_alike = isinstance(fill, np.ndarray) and (fill.shape, fill.dtype) == (elements.shape, elements.dtype)
+    if is_alike and fill.flags.writeable:  # it is this process's own copy, and using it again spares another
+        fill[...] = elements
+        return dtypes.decode(fill, buffer.dtype)
+    return dtypes.decode(elements.copy(), buffer.dtype)

@@ -9,6 +9,7 @@ REFERENCE = re.compile(rf'[%c]"[^"]*"|asm [\w ]*"[^"]*"|@({ir.NAME})')
 PART = re.compile(
     rf"^(?:define [^\n@]*@({ir.NAME})\((?:[^\n]*\n)*?}}|(?:declare [^\n@]*)?@({ir.NAME})[^\n]*)", re.M
 )
+BY_VALUE = re.compile(r' byval\(((?:"[^"]*"|[^()])*)\)')
 SCALAR_BYTES = {"ptr": 8, "half": 2, "bfloat": 2, "float": 4, "double": 8}
 
 
@@ -79,5 +80,5 @@ def parameters(head: str) -> list[str]:
 
 def passed_by_value(parameter: str) -> str | None:
     """The type of a struct that the parameter points to a copy of."""
-    copied = re.search(r'byval\(((?:"[^"]*"|[^()])*)\)', parameter)
+    copied = BY_VALUE.search(parameter)
     return copied[1] if copied else None

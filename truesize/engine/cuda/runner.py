@@ -2,6 +2,7 @@
 
 import functools
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
@@ -13,7 +14,7 @@ from truesize.engine.cuda import memory, nvrtc
 from truesize.engine.cuda.calls import DriverError, call, on_exit
 from truesize.engine.cuda.card import Card
 from truesize.errors import Crash, InputError, WorkbookError
-from truesize.launch import Launch, Run
+from truesize.launch import Launch, Run, Struct
 
 STREAM = 0
 FAULTS = {
@@ -38,7 +39,11 @@ def execute(launch: Launch, card: Card, for_timing: bool = False) -> Run:
     seconds, refusal = 0.0, None
     try:
         with ExitStack() as cleanup:
-            function = _function(_library(compiled, launch.kernel), compiled.symbol, parameters)
+            library, pairs = _library(compiled, launch.kernel), zip(parameters, launch.args, strict=True)
+            sizes = [len(arg.image) if isinstance(arg, Struct) else kind.size for kind, arg in pairs]
+            function = _function(library, compiled.symbol, sizes)
+            for name, constant in launch.constants.items():
+                _set_constant(library, name, constant)
             if not launch.broken_limit():
                 _fit_block(function, launch, card)
             addresses = {buffer: memory.allocate(cleanup, buffer, for_timing) for buffer in launch.buffers}
@@ -77,18 +82,23 @@ def _library(compiled: nvrtc.Cubin, code: Kernel) -> driver.CUlibrary:
     return library
 
 
-def _function(
-    library: driver.CUlibrary, symbol: str, parameters: list[signature.Parameter]
-) -> driver.CUfunction:
+def _function(library: driver.CUlibrary, symbol: str, ours: list[int]) -> driver.CUfunction:
     kernel = call(driver.cuLibraryGetKernel, library, symbol.encode())
     # A launch checks nothing: it would read as many arguments, and as wide, as the driver expects.
     expected: list[int] = []
     while (found := driver.cuKernelGetParamInfo(kernel, len(expected)))[0] == driver.CUresult.CUDA_SUCCESS:
         expected.append(found[2])
-    ours = [parameter.size for parameter in parameters]
     if expected != ours:
         raise WorkbookError(f"The driver expects arguments of {expected} bytes, but these have {ours}.")
     return call(driver.cuKernelGetFunction, kernel)
+
+
+def _set_constant(library: driver.CUlibrary, name: str, constant: Struct) -> None:
+    for symbol in (constant.symbol, name):  # NVRTC does not mangle a static variable's name, as clang does
+        status, address, size = driver.cuLibraryGetGlobal(library, symbol.encode())
+        if status == driver.CUresult.CUDA_SUCCESS and size == len(constant.image):
+            return call(driver.cuMemcpyHtoD, address, constant.image, size)
+    raise InputError(f"On a GPU, {name} cannot be set. Declare it without `static`, outside any function.")
 
 
 def _fit_block(function: driver.CUfunction, launch: Launch, card: Card) -> None:
@@ -111,11 +121,11 @@ def _fit_block(function: driver.CUfunction, launch: Launch, card: Card) -> None:
         call(driver.cuFuncSetAttribute, function, limit, launch.shared_bytes)
 
 
-def _timed(cleanup: ExitStack, function: driver.CUfunction, launch: Launch, rounds: list[list[int]]) -> float:
+def _timed(cleanup: ExitStack, function: driver.CUfunction, launch: Launch, rounds: list[list[Any]]) -> float:
     """Launch once for each round of arguments. Returns the seconds that the card took."""
     # The driver takes a pointer to each argument, and reads a narrow one from the low end of its slot.
-    slots = np.array(rounds, "<u8")
-    pointers = slots.ctypes.data + 8 * np.arange(slots.size, dtype="uint64").reshape(slots.shape)
+    slots = [[arg if isinstance(arg, bytes) else arg.to_bytes(8, "little") for arg in row] for row in rounds]
+    pointers = np.array([[signature.address_of_bytes(slot) for slot in row] for row in slots], "uint64")
     events = []
     for _ in range(2):
         events.append(call(driver.cuEventCreate, 0))

@@ -84,6 +84,8 @@ def serve(descriptor: int) -> None:
     global _channel, _cpu_seconds
     _channel = Channel(socket.socket(fileno=descriptor))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+    resource.setrlimit(resource.RLIMIT_DATA, (hard, hard))  # a passing limit of its parent's is not ours
     while True:
         try:
             job, args, _cpu_seconds = _channel.receive()
@@ -103,4 +105,6 @@ def serve(descriptor: int) -> None:
         signal.setitimer(signal.ITIMER_PROF, 0)
         sys.stdout.flush()
         libc.fflush(None)
+        del args  # they may be large, as may the reply
         _channel.send(reply)
+        del reply

@@ -34,10 +34,17 @@ template <class... Values> [[noreturn]] void stop(const char* format, Values... 
 
 template <class T, T... Values> struct Sequence {};
 
+// A struct's slot holds the address of its bytes. A half is a struct too, but goes as a number.
 template <class T> WB_INLINE T from_slot(const uint64_t* slot) {
-    alignas(T) char bytes[sizeof(T)];
-    __builtin_memcpy(bytes, slot, sizeof(T) < 8 ? sizeof(T) : 8);
-    return *reinterpret_cast<T*>(bytes);
+    if constexpr (__is_reference(T)) {
+        if constexpr (Type<T>::passing == ' ') return *reinterpret_cast<__remove_reference_t(T)*>(slot);
+        else return *reinterpret_cast<__remove_reference_t(T)*>(*slot);
+    } else {
+        constexpr bool is_struct = Type<T>::passing == ' ' && (Type<T>::letter == 's' || Type<T>::letter < 'a');
+        alignas(T) char bytes[sizeof(T)];
+        __builtin_memcpy(bytes, is_struct ? reinterpret_cast<const void*>(*slot) : slot, sizeof(T));
+        return *reinterpret_cast<T*>(bytes);
+    }
 }
 
 template <class Result, class... Parameters, int... Index>
@@ -51,6 +58,7 @@ WB_INLINE Result call(Result (*function)(Parameters...), const uint64_t* slots) 
 }
 
 // Picks the kernel from among functions of the same name, such as libc's `index` or `round`.
-template <class... Parameters> constexpr auto kernel_named(void (*kernel)(Parameters...)) { return kernel; }
+template <class... Parameters> requires(!__is_reference(Parameters) && ...)
+constexpr auto kernel_named(void (*kernel)(Parameters...)) { return kernel; }
 
 }  // namespace wb

@@ -19,6 +19,10 @@ struct Error {
     explicit operator bool() const { return message[0] != 0; }
 };
 
+// To Python, a const reference is a value, and any other is a pointer.
+template <class T> struct Type<const T&, false> : Type<T> {};
+template <class T> struct Type<T&, false> : Type<T*> {};
+
 template <auto Function> void call_host(const uint64_t* slots, void* result) {
     if constexpr (__is_same(decltype(wb::call(Function, slots)), void)) {
         wb::call(Function, slots);
