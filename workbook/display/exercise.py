@@ -1,5 +1,6 @@
 """wb.exercise: a check that tries an answer on many cases. It never raises, so that Run All goes on."""
 
+import copy
 import hashlib
 import inspect
 import random
@@ -14,7 +15,7 @@ import numpy as np
 
 import truesize
 from truesize import Code, InputError, Launch, ResultWarning, Run
-from workbook.display import judges
+from workbook.display import failures, judges
 from workbook.display.judges import Judge
 from workbook.display.text import Verdict, explain, origin
 
@@ -32,6 +33,7 @@ def exercise(
     spare: int = 0,
     unwritten: bool = False,
     note: Callable[..., str] | None = None,
+    tolerance: float | None = None,
     breaks: Callable[[int], Any] | None = None,
     broken: Mapping[str, Any] | None = None,
     judge: Callable[..., str | None] | None = None,
@@ -56,10 +58,10 @@ def exercise(
     elif broken:
         chosen, cases = judges.catches(reference, broken), [()]
     elif launch:
-        kernel = judges.KernelJudge(reference, launch, trap, spare, unwritten, note)
+        kernel = judges.KernelJudge(reference, launch, trap, spare, unwritten, note, tolerance)
         chosen = Judge(kernel.fault, judges.case_names(launch, after=1))
     elif callable(reference):
-        chosen = judges.function(reference, function, guard, trap, note)
+        chosen = judges.function(reference, function, guard, trap, note, tolerance)
     elif reference is not None:
         chosen, cases = judges.value(reference), [()]
     else:
@@ -96,7 +98,7 @@ class Trial:
             return runs[-1]
 
         rng = np.random.default_rng(seed)
-        drawn = _draw(self.case, rng)
+        drawn = copy.deepcopy(_draw(self.case, rng))  # an answer may change what it is given
         case = drawn if isinstance(drawn, tuple) else (drawn,)
         pairs = zip(self.judge.names, case, strict=False)
         name = self.name or ", ".join(f"{name} = {_brief(value)}" for name, value in pairs)
@@ -107,7 +109,9 @@ class Trial:
         ):
             try:
                 return Judged(name, runs, judges.call(self.judge.fault, answer, *case, rng=rng))
-            except (Exception, SystemExit) as error:
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
                 return Judged(name, runs, explain(error), error)
 
     def on_each_device(self, answer: Any, seed: int) -> Iterator[Judged]:
@@ -133,6 +137,8 @@ class Exercise:
     def __call__(self, answer: Any) -> Verdict:
         if answer is None or answer is ...:
             return Verdict("Not yet. Put your answer in the cell above, and run it.")
+        if name := failures.stale_name(answer):
+            return Verdict(f"Not yet. The cell that defines {name} has failed. Mend it, and run it again.")
         # The first round is seeded, so that a verdict can be saved and compared. The second cannot be learnt.
         rounds = [(trial, seed) for seed, trial in enumerate(self.trials)]
         rounds += [(trial, secrets.randbits(64)) for trial in self.trials if trial.is_random]

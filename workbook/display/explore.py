@@ -13,6 +13,7 @@ from truesize import InputError, Kernel, Launch, Run, WorkbookError
 from workbook.display.comparing import difference
 from workbook.display.drawings import Bits, Caption, Ruler, Tried, power_ticks
 from workbook.display.explorer import Explorer
+from workbook.display.memory import bounded_memory
 from workbook.display.picture import Picture
 from workbook.display.reports import check_kernel, trace
 from workbook.display.size import Size
@@ -29,6 +30,7 @@ def explore(
     *sizes: Size | int,
     expect: Callable[..., Any] | None = None,
     still: int | tuple[int, ...] | None = None,
+    tolerance: float | None = None,
     **launch: Any,
 ) -> Explorer:
     """A slider for each size, over `function(*sizes)`. A plain number stands for a boundary to start below.
@@ -51,7 +53,7 @@ def explore(
     if still is None:
         still = tuple(size.boundaries[0] if size.boundaries else size.first for size in controls)
     return Explorer(
-        functools.partial(_observe, function, expect),
+        functools.partial(_observe, function, expect, tolerance),
         *controls,
         still=still if isinstance(still, tuple) else (still,),
         to_picture=Stock(controls).draw,
@@ -91,7 +93,8 @@ def _sizes(function: Callable[..., Any], sizes: tuple[Size | int, ...]) -> list[
     return made
 
 
-def _observe(function: Callable[..., Any], expect: Callable[..., Any] | None, *values: int) -> Any:
+@bounded_memory()
+def _observe(function: Callable[..., Any], expect: Any, tolerance: float | None, *values: int) -> Any:
     """A Picture, or else a Text and the integers whose bits are worth drawing."""
     result = function(*values)
     if isinstance(result, Picture):
@@ -99,11 +102,13 @@ def _observe(function: Callable[..., Any], expect: Callable[..., Any] | None, *v
     if isinstance(result, Text):
         return result, {}
     if isinstance(result, Launch):
-        return _observe_launch(result, expect and expect(*values)), {}
+        return _observe_launch(result, expect and expect(*values), tolerance), {}
     where = IN_PYTHON
     if isinstance(result, Run):
+        if result.doubt:
+            return Text(f"the result cannot be trusted\n{result.doubt}", result.where), {}
         where, result = result.where, result.outputs[-1]
-        result = result.item() if result.size == 1 else result
+        result = result.ravel()[0] if result.size == 1 else result
     if expect is None and isinstance(result, bool | np.bool_):
         return Text("right" if result else "wrong", where, bool(result)), {}
     numbers = {"result": result}
@@ -111,13 +116,13 @@ def _observe(function: Callable[..., Any], expect: Callable[..., Any] | None, *v
         text = Text(f"the result is {result}", where)
     else:
         numbers["should be"] = wanted = expect(*values)
-        fault = difference(result, wanted)
+        fault = difference(result, wanted, tolerance=tolerance)
         text = Text(fault or "the result is right", where, not fault)
     are_integers = all(isinstance(number, int | np.integer) for number in numbers.values())
     return text, numbers if are_integers else {}
 
 
-def _observe_launch(launch: Launch, wanted: Any) -> Text:
+def _observe_launch(launch: Launch, wanted: Any, tolerance: float | None) -> Text:
     launch = launch.with_buffers()
     if problem := launch.broken_limit():
         return Text(f"the launch is refused\n{problem}.", "CUDA's documented limits", False)
@@ -130,8 +135,11 @@ def _observe_launch(launch: Launch, wanted: Any) -> Text:
     if run.doubt:
         return Text(f"the result cannot be trusted\n{run.doubt}", run.where)
     buffer, watched, got = launch.buffers[-1], launch.buffers[-1].watched(), run.outputs[-1]
-    words = "element {} of the last buffer is {}, but should be {}.".format
-    if fault := difference(got, wanted, "the last buffer", lambda at, *two: words(watched[at], *two)):
+
+    def wording(at: Any, value: Any, due: Any) -> str:
+        return f"element {watched[at]} of the last buffer is {value}, but should be {due}."
+
+    if fault := difference(got, wanted, "the last buffer", wording, tolerance, buffer.dtype):
         return Text(f"the result is wrong\n{fault}", run.where, False)
     seen = np.unique(watched).size
     sample = "all" if seen == buffer.count else f"a sample of {seen} of"

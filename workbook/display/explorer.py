@@ -13,9 +13,8 @@ import ipywidgets as widgets
 
 import truesize
 from truesize import Launch, Run, WorkbookError
-from workbook.display import following
+from workbook.display import following, saving
 from workbook.display.picture import WIDTH, Picture
-from workbook.display.saving import WIDGET_VIEW
 from workbook.display.size import STYLE, Size, SizeControl, button, words
 from workbook.display.text import explain
 
@@ -72,7 +71,7 @@ class Explorer:
         if list(still) != self.values:
             self.still = self._draw_or_explain(list(still))
         self._unfinished = unfinished
-        self._first_verdict = repr(first)
+        self._first_verdict, self._first_version = repr(first), self._version
         self._hidden.value = STYLE + ON_ARRIVAL.format(alt=escape(first.alt or "The result, as a picture."))
         self._show(first)
         self._set_busy(False)
@@ -108,7 +107,7 @@ class Explorer:
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data, metadata = self.still._repr_mimebundle_()
         view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
-        return {WIDGET_VIEW: view, **data, "text/plain": repr(self)}, metadata
+        return {saving.WIDGET_VIEW: view, **data, "text/plain": repr(self)}, metadata
 
     def close(self) -> None:
         """Stop any run, and give back the widgets and the pictures."""
@@ -168,6 +167,7 @@ class Explorer:
             with self._lock:
                 if not cancel.is_set():
                     self._show(picture)
+                    self._leave_for_saving()
         except Exception as error:
             if not cancel.is_set():
                 self.problem.value = words(f"⚠ {explain(error)}")
@@ -181,6 +181,12 @@ class Explorer:
         self.image.layout.visibility = "visible"
         self.problem.value = ""
         self._spoken.value = FOR_SCREEN_READERS.format(escape(f"{picture!r} ({picture.where})"))
+
+    def _leave_for_saving(self) -> None:
+        """The compared text stays as it was until the code is edited, so that nbval still passes."""
+        if hasattr(self._shell, "kernel"):
+            text = repr(self if self._version == self._first_version else self.picture)
+            saving.leave_latest(self.widget.model_id, self.image.value, self.picture.in_words, text)
 
     def _run_unasked(self, launch: Launch) -> Run:
         if self._on_gpu and _is_within(launch, UNASKED_ON_GPU):

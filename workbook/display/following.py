@@ -33,7 +33,7 @@ def follow(value: Any, namespace: dict[str, Any]) -> Callable[[], Any]:
 
 
 def version(value: Any, namespace: dict[str, Any]) -> list[Any]:
-    """The cells and notebook functions that `value` uses. The list changes when one of them is edited."""
+    """The cells, headers and notebook functions that `value` uses. An edit to one changes the list."""
     found: list[Any] = []
     waiting, seen = [value], set()
     while waiting:
@@ -43,7 +43,7 @@ def version(value: Any, namespace: dict[str, Any]) -> list[Any]:
         seen.add(id(item))
         item = getattr(item, "fn", item) if type(item).__module__.startswith("triton") else item
         if isinstance(item, Code):
-            found.append(item)
+            found.append((item, *item.included_files().values()))
         elif isinstance(item, functools.partial):
             waiting += [item.func, *item.args, *item.keywords.values()]
         elif type(item) in (list, tuple, dict) and len(item) < 100:

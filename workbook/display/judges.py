@@ -1,5 +1,6 @@
 """How each kind of answer is judged in one case. A judge returns the fault in words, or None."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -53,6 +54,7 @@ class KernelJudge:
     spare: int
     unwritten: bool
     note: Callable[..., str] | None
+    tolerance: float | None
 
     def fault(self, answer: Any, *case: Any, rng: np.random.Generator) -> str | None:
         job = call(self.launch, unsilenced(answer), *case, rng=rng).with_buffers()
@@ -65,15 +67,16 @@ class KernelJudge:
     def _wrong_result(self, job: Launch) -> str | None:
         roomy = {buffer: _with_spare(buffer, self.spare) for buffer in job.buffers}
         outputs = truesize.run(_with_buffers(job, roomy)).outputs
-        args = _arguments(job)
+        args, arrays = _arguments(job)
         returned = self.reference(*args)  # or else it has changed them in place
         for buffer, output in zip(job.buffers, outputs, strict=True):
             watched, position, names = buffer.watched(), job.position_of(buffer), case_names(self.reference)
             name = names[position] if position < len(names) else f"argument {position + 1}"
-            wanted = returned if returned is not None and buffer is job.buffers[-1] else args[position]
+            wanted = returned if returned is not None and buffer is job.buffers[-1] else arrays[buffer]
             got, past_end = np.split(output.ravel(), [watched.size])
             wording = functools.partial(self._wording, job, buffer, name)
-            if wrong := difference(got.reshape(watched.shape), wanted, name, wording):
+            got = got.reshape(watched.shape)
+            if wrong := difference(got, wanted, name, wording, self.tolerance, buffer.dtype):
                 return wrong
             before = roomy[buffer].initial_output().ravel()[watched.size :]
             for i in np.flatnonzero(differs(past_end, before)):
@@ -88,28 +91,31 @@ class KernelJudge:
         is_marked = self.unwritten and buffer is job.buffers[-1]
         found = "was never written" if is_marked and got == before else f"is {got}"
         due = "left alone" if is_marked and wanted == before else wanted
-        note = f" {self.note(at, *_arguments(job))}" if self.note else ""
+        note = f" {self.note(at, *_arguments(job)[0])}" if self.note else ""
         return f"{place} of {name} {found}, but should be {due}.{note}"
 
 
-def _arguments(launch: Launch) -> list[Any]:
-    """As the reference gets them: an array of the watched elements for each buffer, or pointer into one."""
+def _arguments(launch: Launch) -> tuple[Any, dict[Any, np.ndarray]]:
+    """As the reference gets them, and the array of watched elements that stands for each buffer."""
     arrays = {buffer: buffer.initial_output() for buffer in launch.buffers}
-    args = [getattr(arg, "buffer", arg) for arg in launch.args]
-    return [arrays[arg] if isinstance(arg, Buffer) else arg for arg in args]
+    return launch.with_arguments(lambda arg: arrays.get(_buffer_in(arg), arg)).args, arrays
+
+
+def _buffer_in(arg: Any) -> Any:
+    return arg if isinstance(arg, Buffer) else getattr(arg, "buffer", None)
 
 
 def _with_spare(buffer: Buffer, spare: int) -> Buffer:
     """With more elements after its end. They repeat the last value, which is a harmless one to read."""
     if not spare:
         return buffer
-    fill, watch = buffer.fill, buffer.watch
-    if np.ndim(fill):
-        values = fill if np.size(fill) == buffer.count > buffer.watched().size else buffer.initial_output()
-        fill = np.pad(np.ravel(values), (0, spare), "edge")
-    if watch is not None:
-        watch = np.append(buffer.watched(), buffer.count + np.arange(spare))
-    return Buffer(buffer.dtype, buffer.count + spare, fill, watch)
+    roomy = Buffer(buffer.dtype, buffer.count + spare, buffer.fill)
+    if np.ndim(buffer.fill):
+        values = buffer.fill if np.size(buffer.fill) == buffer.count else buffer.initial_output()
+        roomy.fill = np.pad(np.ravel(values), (0, spare), "edge")
+    if buffer.watch is not None:
+        roomy.watch = np.append(buffer.watched(), buffer.count + np.arange(spare))
+    return roomy
 
 
 def _with_buffers(launch: Launch, others: Mapping[Buffer, Buffer]) -> Launch:
@@ -118,7 +124,7 @@ def _with_buffers(launch: Launch, others: Mapping[Buffer, Buffer]) -> Launch:
             return dataclasses.replace(arg, buffer=swapped(arg.buffer))
         return others.get(arg, arg) if isinstance(arg, Buffer) else arg
 
-    return dataclasses.replace(launch, args=[swapped(arg) for arg in launch.args])
+    return launch.with_arguments(swapped)
 
 
 def unsilenced(answer: Kernel) -> Kernel:
@@ -147,7 +153,12 @@ def overflow_in(launch: Launch) -> str | None:
 
 
 def function(
-    reference: Callable[..., Any], name: str | None, guard: bool, trap: bool, note: Callable[..., str] | None
+    reference: Callable[..., Any],
+    name: str | None,
+    guard: bool,
+    trap: bool,
+    note: Callable[..., str] | None,
+    tolerance: float | None,
 ) -> Judge:
     def fault(answer: Any, *case: Any) -> str | None:
         if name and not isinstance(answer, HostCode):
@@ -156,9 +167,14 @@ def function(
             answer = dataclasses.replace(answer, traps_overflow=trap)[name]
         if not callable(answer):
             return f"this check takes a function, not {answer!r:.60}."
-        wanted, remark = reference(*case), f" {note(*case)}" if note else ""
+        remark, ours = f" {note(*case)}" if note else "", copy.deepcopy(case)
+        wanted = reference(*ours)
         if not guard:
-            wrong = difference(answer(*case), wanted)
+            wrong = difference(answer(*case), wanted, tolerance=tolerance)
+            if wanted is None:  # then the reference works in place
+                for argument, got, due in zip(case_names(reference), case, ours, strict=False):
+                    if np.ndim(due):
+                        wrong = wrong or difference(got, due, argument, tolerance=tolerance)
             return wrong and wrong + remark
         is_due, why = wanted and not isinstance(wanted, str), wanted or "should be refused"
         try:
@@ -232,6 +248,8 @@ def _disguised(subject: Any, everyone: list[Any]) -> Any:
 def failure(test: Callable[[Any], Any], subject: Any) -> str | None:
     try:
         result = test(subject)
-    except Exception as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # pytest.fail raises no Exception
         return explain(error).removesuffix(": ")
     return "It returned False." if isinstance(result, bool | np.bool_) and not result else None

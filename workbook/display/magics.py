@@ -10,6 +10,7 @@ from typing import Any
 import truesize
 from truesize import HostCode, InputError, Kernel, compile_code, run_isolated
 from workbook import needs
+from workbook.display import failures
 from workbook.display.text import Text, show
 
 Namespace = dict[str, Any]
@@ -61,6 +62,7 @@ MAGICS: dict[str, Callable[[Namespace, str, str], Text | None]] = {
 
 
 def register(shell: Any) -> None:
+    failures.watch(shell)
     for name, magic in MAGICS.items():
         bound = functools.update_wrapper(functools.partial(magic, shell.user_ns), magic)
         shell.register_magic_function(bound, "cell", name)

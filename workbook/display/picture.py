@@ -171,8 +171,11 @@ class Picture:
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data = {"text/plain": repr(self), "image/png": base64.b64encode(self.png()).decode()}
-        alt = " ".join(f"{self.alt} {self.verdict}. {self.details} ({self.where})".split())
-        return data, {"image/png": {"width": WIDTH, "alt": alt}, "alt": alt}
+        return data, {"image/png": {"width": WIDTH, "alt": self.in_words}, "alt": self.in_words}
+
+    @property
+    def in_words(self) -> str:
+        return " ".join(f"{self.alt} {self.verdict}. {self.details} ({self.where})".split())
 
     def _draw(self, shape: Artist) -> None:
         shape.set_transform(self._to_device)

@@ -80,7 +80,7 @@ def _writer_launch(kernel: Kernel, pages: int, stride: int, rng: np.random.Gener
     slots = rng.permutation(np.unique([*rng.integers(16 * pages, size=6), 16 * pages - 1]))
     watch = (slots // 16 * stride + slots % 16 * 128)[:, None] + np.arange(128)
     keys = Buffer("float32", watch.size, rng.integers(1, 1000, size=watch.size))
-    args = [keys, Buffer("int32", slots.size, slots), stride, Buffer("float32", pages * stride, 0, watch)]
+    args = [keys, Buffer("int32", slots.size, slots), stride, Buffer("float32", pages * stride, -99, watch)]
     return Launch(kernel, slots.size, 128, args, blocks=np.arange(slots.size))
 
 

@@ -143,7 +143,7 @@ explore = slider(draw, SIZE, still=10**10)
 def _launch_column(kernel: Kernel, rows: int, cols: int, col: int, rng: np.random.Generator) -> Launch:
     # In the first case each element holds its own index, which makes a mistake easy to read.
     matrix = Buffer("int32", rows * cols, "arange" if rows == 3 else rng.integers(100, 1000, rows * cols))
-    return Launch(kernel, cdiv(rows, 4), 4, [matrix, Buffer("int32", rows), rows, cols, col])
+    return Launch(kernel, cdiv(rows, 4), 4, [matrix, Buffer("int32", rows, -99), rows, cols, col])
 
 
 check_sum = wb.exercise(
@@ -156,5 +156,6 @@ check_column = wb.exercise(
     lambda matrix, out, rows, cols, col: matrix[col::cols],
     [(3, 4, 1), (5, 1, 0), (range(5, 99), range(9, 30), range(2, 9))],
     _launch_column,
+    unwritten=True,
     starter="776035",
 )

@@ -183,6 +183,7 @@ CACHES: list[Any] = [(4, ways, 4 * ways, lanes) for ways in (32, 64) for lanes i
 CACHES += [(4, 64, 128, 64), (4, 32, 256, 32), (4, 32, 129, 32), (4, 32, 256, 64)]
 CACHES += [(0, 32, 0, 32), (4, 0, 0, 32)]
 CACHES += [(2**26, 64, 0, 64), (2**26, 64, 2**32, 64), (4, 2**32 + 32, 128, 32), (2**58 + 1, 64, 64, 64)]
+CACHES += [((2**63 - 1) // ways, ways, (2**63 - 1) // ways * ways, ways) for ways in (1, 32, 64)]
 CACHES += [(1, 3, 3, 3), (5, 48, 256, 48), (4, 2**32 + 32, 2**34 + 128, 32), *[_nearly_right_cache] * 40]
 
 check_lookup = wb.exercise(_look_up, WIDTHS, _lookup_launch, spare=20_000, unwritten=True, starter="dc9cc7")

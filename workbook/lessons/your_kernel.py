@@ -23,10 +23,12 @@ def _task(
     reference: Callable[..., Any],
     starter: str,
     reads: Any = None,
+    adds: bool = False,
 ) -> Exercise:
     """The checker searches up to the last size. Then each size is run, with random data to read.
 
     `reads(n)` gives the positions that matter in the first buffer, if it is an input.
+    The last buffer starts as junk, unless the kernel `adds` to it.
     """
 
     def search(answer: Kernel, largest: int) -> str | None:
@@ -35,6 +37,8 @@ def _task(
 
     def launch(kernel: Kernel, n: int, rng: Generator) -> Launch:
         job = launch_at(n, kernel, grid, block, args)
+        if not adds:
+            job.buffers[-1].fill = -99
         if reads:
             data: Buffer = job.buffers[0]
             data.watch = reads(n)
@@ -42,7 +46,8 @@ def _task(
         return job
 
     searched = exercise(cases={f"sizes up to {sizes[-1]}": sizes[-1]}, judge=search, starter=starter)
-    return searched + exercise(reference, sizes, launch, trap=False)  # the search has looked for overflow
+    # The search has looked for overflow.
+    return searched + exercise(reference, sizes, launch, trap=False, unwritten=not adds)
 
 
 check_first_column = _task(
@@ -64,6 +69,7 @@ check_total = _task(
     sizes=[5, 1000, range(65281, 65536), range(65536, 10**6), 10**6],
     reads=np.arange,
     reference=lambda values, sum, n: values.sum(),
+    adds=True,
     starter="0cc3cf",
 )
 check_shares = _task(

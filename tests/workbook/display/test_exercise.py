@@ -1,13 +1,16 @@
 """wb.exercise, with each kind of answer."""
 
 import math
+import sys
 
 import numpy as np
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
 
 import workbook as wb
 from truesize.engine.cpu.host import HostCode
 from workbook.display import judges
+from workbook.display.comparing import difference
 from workbook.display.exercise import fingerprint
 
 DOUBLE = wb.Kernel(
@@ -151,7 +154,8 @@ def test_spare_elements_leave_any_buffer_s_own_as_they_were():
         ]
         own_shape = (rows, cols) if watch is None else watch.shape
         fill = [7, "arange", rng.integers(99, size=count), rng.integers(99, size=own_shape)][rng.integers(4)]
-        buffer = wb.Buffer("int32", (rows, cols), fill, watch)
+        is_whole = np.ndim(fill) and np.size(fill) == count
+        buffer = wb.Buffer(fill, watch=watch) if is_whole else wb.Buffer("int32", (rows, cols), fill, watch)
         roomy = judges._with_spare(buffer, spare)
         assert roomy.initial_output()[:-spare].tolist() == buffer.initial_output().ravel().tolist()
         assert roomy.watched().tolist() == [*buffer.watched().flat, *range(count, count + spare)]
@@ -170,3 +174,73 @@ def test_unwritten_elements_and_a_note_are_put_in_words():
         "Wrong at n = 3: element 2 of out was never written, but should be 14. x is 7.",
         "Wrong at n = 3: element 3 of out is 16, but should be left alone. x is 8.",
     ]
+
+
+def test_an_answer_and_its_reference_share_no_object():
+    def double(x):
+        x *= 2
+
+    check = wb.exercise(double, [np.arange(1, 4), lambda rng: rng.integers(1, 9, size=5)])
+    assert "element 0 of x is 1, but should be 2" in check(lambda x: None).verdict
+    assert check(double) and check(double)
+    assert not wb.exercise(lambda x: x.__imul__(2), [np.arange(1, 4)])(lambda x: x)
+
+
+def test_a_test_may_fail_through_pytest():
+    check = wb.exercise(abs, broken={"it keeps the sign": lambda x: x})
+    assert check(lambda f: f(-1) == 1 or pytest.fail("negative"))
+    assert wb.exercise(abs, [1])(lambda x: pytest.fail("gave up")).verdict.endswith("Failed: gave up")
+
+
+SIGMOID = wb.Kernel("__global__ void k(float* x) { x[threadIdx.x] = 1 / (1 + expf(-x[threadIdx.x])); }")
+
+
+def test_floats_may_differ_by_rounding_or_by_the_tolerance_that_is_set():
+    def launch(kernel, n):
+        return wb.Launch(kernel, 1, n, [np.linspace(-9, 9, n, dtype="float32")])
+
+    def sigmoid(x):
+        return 1 / (1 + np.exp(-x.astype(float)))
+
+    rough = SIGMOID.edit("1 / (", "1.001f / (")
+    assert wb.exercise(sigmoid, [64], launch)(SIGMOID) and not wb.exercise(sigmoid, [64], launch)(rough)
+    assert wb.exercise(sigmoid, [64], launch, tolerance=0.01)(rough)
+    assert not wb.exercise(sigmoid, [64], launch, tolerance=0)(SIGMOID)
+    slider = wb.explore(lambda n: launch(SIGMOID, n), 64, expect=lambda n: sigmoid(np.linspace(-9, 9, n)))
+    assert slider.picture.right
+
+
+@pytest.mark.parametrize(
+    ("got", "wanted", "agrees"),
+    [
+        (0.1 + 0.2, 0.3, True),
+        (np.float32(0.3), 0.3, True),
+        (np.float16([0.3]), [0.3], True),
+        (np.float32([0.3001]), [0.3], False),
+        (np.float32([2**24]), [2**24 + 1], False),
+        (np.float32(2**24), 2.0**24 + 1, False),
+        (np.float32([0.99999994]), [1.0], True),
+        (np.array([2**62]), [2**62 + 1], False),
+        (float(2**62), 2**62 + 1, False),
+        ([1.5, 3e38], [1.5, np.inf], False),
+        ([np.nan, 1.5], [np.nan, 1.5], True),
+        ("0.3", 0.3, False),
+        (np.zeros(2), [1e-9, 2e-9], False),
+    ],
+)
+def test_what_counts_as_the_same_number(got, wanted, agrees):
+    assert (difference(got, wanted) is None) == agrees
+
+
+@pytest.mark.parametrize("failing", ["def mine(n): return (", "1 / 0\ndef mine(n): return 0"])
+def test_an_earlier_answer_does_not_pass_for_a_cell_that_failed(failing):
+    shell = InteractiveShell()
+    try:
+        wb.load_ipython_extension(shell)
+        shell.run_cell("import workbook as wb\ncheck = wb.exercise(abs, [-1])\ndef mine(n): return -n")
+        shell.run_cell(failing)
+        assert "The cell that defines mine has failed" in shell.run_cell("check(mine)").result.verdict
+        shell.run_cell("def mine(n): return -n\n1 / 0")
+        assert shell.run_cell("check(mine)").result
+    finally:
+        sys.modules["__main__"] = shell._orig_sys_modules_main_mod

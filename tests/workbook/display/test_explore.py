@@ -1,13 +1,21 @@
 """wb.explore, in a real IPython."""
 
+import base64
+import io
 import re
+import sys
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 from IPython.core.interactiveshell import InteractiveShell
+from PIL import Image
 
 import workbook as wb
 from tests.support.cells import ROOT
+from workbook.display import following, saving
 from workbook.display.text import with_separators
 from workbook.drawing import Bits, Caption, Picture, Ruler, observe, slider
 
@@ -144,3 +152,45 @@ def test_observe_blames_a_kernel_only_for_what_it_did(cell, old, new, verdict, r
     launch, kernel = cell("launch"), cell("fill").edit(old, new)
     seen = observe(launch(kernel, 10**6), judge, "it ", "crashes", small=lambda: launch(kernel, 5000))
     assert (seen.verdict, seen.right, bool(seen.outputs)) == (verdict, right, "crashes" not in verdict)
+
+
+def test_a_slider_is_red_at_the_checkers_first_bad_size():
+    kernel = wb.Kernel("""__global__ void rows(float* y, int n, int cols) {
+        for (int r = blockIdx.x; r < n; r += gridDim.x) y[r * cols + threadIdx.x] = 1;
+    }""")
+    slider = wb.explore(kernel, grid="min(n, 1000)", block=4, args="float32[n*100000], n, 100000")
+    assert (slider.values, slider.picture.right, slider.still.right) == ([21475], True, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a process's data")
+@pytest.mark.parametrize("ones", [np.ones, torch.ones])
+def test_real_arrays_do_not_exhaust_memory(ones):
+    slider = wb.explore(lambda n: len(ones(n)), 100, expect=lambda n: n)
+    slider.controls[0].set(2**31)
+    assert "GiB of real memory" in slider.problem.value
+    assert np.empty(2**33, "int8").size  # the limit has gone again
+
+
+def test_a_slider_follows_a_header_and_is_saved_as_it_was_last_shown(tmp_path, monkeypatch):
+    def save():
+        data, metadata = slider._repr_mimebundle_()
+        output = {"data": data, "metadata": metadata}
+        saving.keep_pictures({"type": "notebook", "content": {"cells": [{"outputs": [output]}]}})
+        banner = Image.open(io.BytesIO(base64.b64decode(data["image/png"]))).getpixel((4, 4))
+        return "green" if banner[1] > banner[0] else "red", data["text/plain"], metadata["alt"]
+
+    monkeypatch.setenv("JUPYTER_RUNTIME_DIR", str(tmp_path))
+    shell = SimpleNamespace(user_ns={}, kernel=None, events=Mock())
+    monkeypatch.setattr(following, "notebook_shell", lambda: shell)
+    (tmp_path / "index.h").write_text("using Index = int;")
+    text = '#include "index.h"\n__global__ void k(char* x) { x[Index(blockIdx.x) * 65536] = 1; }'
+    slider = wb.explore(wb.Kernel(text, include_folder=tmp_path), grid="n", block=1, args="int8[n * 65536]")
+    assert save()[:2] == ("red", repr(slider))
+    slider.controls[0].set(5)
+    assert save()[:2] == ("green", repr(slider))
+    slider.controls[0].set(32769)
+    (tmp_path / "index.h").write_text("using Index = int64_t;")
+    for cell in ("the slider's own", "another"):
+        slider._after_a_cell(SimpleNamespace(info=SimpleNamespace(raw_cell=cell)))
+    colour, text, alt = save()
+    assert colour == "green" and text.startswith("✓ n = 32769") and "no integer goes wrong" in alt

@@ -108,7 +108,7 @@ def test_our_cpp_compiles_for_apple_silicon():
 
     target, name = "aarch64-macos", "triangle<__half, true>"
     kernel = Notebook("01", "faulty")["faulty"]
-    libraries = [compiler.build_kernel(kernel, name, target), instrument(kernel, name, None, target).library]
+    libraries = [compiler.build_kernel(kernel, name, target), instrument(kernel, name, target).library]
     for book in map(Notebook, NUMBERS):
         for _, text in compiled_cells(book, "cpp"):
             last_function = source.functions(text)[-1]
