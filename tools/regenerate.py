@@ -10,6 +10,7 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
+from workbook import folds
 from workbook.display.saving import WIDGET_VIEW
 from workbook.needs import missing_for
 
@@ -25,7 +26,7 @@ def regenerate(path: Path) -> None:
     notebook = nbformat.read(path, 4)
     # A cell that cannot run here keeps what a better-equipped machine saved.
     kept = {
-        cell.id: cell.outputs
+        cell.id: nbformat.from_dict([folds.unfolded(output) for output in cell.outputs])
         for cell in notebook.cells
         if cell.get("outputs") and missing_for(cell.metadata.get("tags", []))
     }
@@ -43,6 +44,8 @@ def regenerate(path: Path) -> None:
                 output.execution_count = cell.execution_count
         if (path.name, cell.id) == README_PICTURE:
             (ROOT / "docs/triu.png").write_bytes(base64.b64decode(cell.outputs[0].data["image/png"]))
+    for cell in folds.predicted(notebook.cells):
+        cell.outputs = nbformat.from_dict([folds.folded(output) for output in cell.outputs])
     nbformat.write(notebook, path)
     print(f"saved {path.name}")
 

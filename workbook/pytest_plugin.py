@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from workbook import folds
 from workbook.needs import SKIPPED, missing_for
 
 IMPORTS_WORKBOOK = re.compile(r"^\s*(from|%load_ext|import|import .*,) +workbook\b", re.M)
@@ -23,6 +24,7 @@ def pytest_runtest_setup(item: Any) -> None:
     tags = cell.metadata.get("tags", [])
     if reason := missing_for(tags):
         pytest.skip(reason)
+    cell.outputs = [type(output)(folds.unfolded(output)) for output in cell.outputs]
     saved = [output.get("data", {}).get("text/plain", "") for output in cell.outputs]
     if "not-compared" in tags or any(text.startswith(SKIPPED) for text in saved):
         item.options["check"] = False  # it runs all the same

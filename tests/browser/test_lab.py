@@ -41,7 +41,10 @@ def enter(explorer, text):
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_lesson(open_notebook, path):
     with open_notebook(path.name) as tab:
-        still = tab.cell("explore").locator(".jp-RenderedImage img")
+        still = tab.cell("explore").locator(".jp-OutputArea img").first
+        if "had_html" in Notebook(path.name[:2]).cells["explore"].outputs[0].metadata:
+            expect(still).to_be_hidden()
+            tab.cell("explore").get_by_text("Predict first").first.click()
         expect(still).to_be_visible()
         shoot(tab, f"{path.stem}-unrun")
         tab.run_all()
@@ -148,3 +151,56 @@ def test_a_student_s_session(open_notebook):
         expect(explorer.locator(".verdict")).to_contain_text("n = 65537 is wrong")
         tab.cell("trace")
         shoot(tab, "01-trace")
+
+
+def test_cpp_cells_have_their_own_colours_and_line_numbers(open_notebook):
+    with open_notebook(NOTEBOOKS[0].name) as tab:
+        cell = tab.cell("exercise-2")
+        expect(cell.locator(".cm-content")).to_have_attribute("data-language", "cpp")
+        expect(cell.locator(".cm-lineNumbers")).to_be_visible()
+        shoot(tab, "cpp-cell")
+        for text, language in [("x = 1", "python"), ("%%wgsl mine\nfn main() {}", "rust")]:
+            cell.locator(".cm-content").click()
+            tab.page.keyboard.press("ControlOrMeta+A")
+            tab.page.keyboard.insert_text(text)
+            expect(cell.locator(".cm-content")).to_have_attribute("data-language", language)
+            expect(cell.locator(".cm-lineNumbers")).to_have_count(int(language != "python"))
+        assert "text/x-" not in tab.page.evaluate(f"JSON.stringify({PANEL}.model.toJSON().cells)")
+
+
+def test_after_a_restart_the_reader_is_told_how_to_resume(open_notebook):
+    def added_text(element, place):
+        return element.evaluate("(node, place) => getComputedStyle(node, place).content", place)
+
+    with open_notebook(NOTEBOOKS[0].name) as tab:
+        tab.run_all()
+        explorer = tab.cell("explore").locator(".workbook-explorer")
+        expect(explorer.locator("input[type=text]")).to_be_visible()
+        tab.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
+        expect(explorer.locator("input[type=text]")).to_be_hidden()
+        assert "Run All Cells" in added_text(explorer, "::before")
+        shoot(tab, "restarted-slider")
+        tab.wait_until_idle()
+        cell = tab.cell("exercise-2")
+        tab.command("notebook:run-cell")
+        expect(cell).to_have_class(re.compile("workbook-forgotten"))
+        assert "Run All Above" in added_text(cell.locator(".jp-OutputArea"), "::after")
+        shoot(tab, "restarted-exercise")
+
+
+def test_a_mended_kernel_reopens_under_its_new_picture(open_notebook):
+    with open_notebook(NOTEBOOKS[1].name) as tab:
+        for name in ("imports", "faulty", "launch"):
+            tab.cell(name)
+            tab.command("notebook:run-cell")
+        explorer = tab.step_through("explore").locator(".workbook-explorer")
+        changes_the_picture(explorer, lambda: enter(explorer, "100000"))
+        tab.type_and_run(
+            "faulty", Notebook("01").source("fixed").replace("%%kernel fixed", "%%kernel faulty")
+        )
+        expect(tab.cell("explore").locator(".verdict")).to_contain_text("✓")
+        tab.command("docmanager:save")
+        saved = tab.page.evaluate(f"jupyterapp.serviceManager.contents.get({PANEL}.context.path)")["content"]
+        [output] = next(cell for cell in saved["cells"] if cell["id"] == "explore")["outputs"]
+        assert output["data"].keys() == {"image/png", "text/plain"}
+        assert output["data"]["text/plain"].startswith("✓ n = 100000 is right")

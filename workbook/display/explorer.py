@@ -105,9 +105,9 @@ class Explorer:
         return "\n".join(dict.fromkeys([self._first_verdict, repr(self.still)]))
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        data, metadata = self.still._repr_mimebundle_()
+        still, metadata = saving.as_still(self.still.png()), self.still.metadata
         view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
-        return {saving.WIDGET_VIEW: view, **data, "text/plain": repr(self)}, metadata
+        return {saving.WIDGET_VIEW: view, "image/png": still, "text/plain": repr(self)}, metadata
 
     def close(self) -> None:
         """Stop any run, and give back the widgets and the pictures."""

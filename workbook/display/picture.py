@@ -171,7 +171,11 @@ class Picture:
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data = {"text/plain": repr(self), "image/png": base64.b64encode(self.png()).decode()}
-        return data, {"image/png": {"width": WIDTH, "alt": self.in_words}, "alt": self.in_words}
+        return data, self.metadata
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return {"image/png": {"width": WIDTH, "alt": self.in_words}, "alt": self.in_words}
 
     @property
     def in_words(self) -> str:

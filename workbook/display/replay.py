@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from workbook import needs
+from workbook import folds, needs
 from workbook.display.following import notebook_shell
 from workbook.display.saving import NOTEBOOKS
 from workbook.display.text import Text, show
@@ -18,7 +18,7 @@ def skip_cells_without(need: str, notebook: str, install: str) -> Text:
         return show(f"{needs.NEEDS[need]} is installed.")
     cells = json.loads((NOTEBOOKS / notebook).read_text(encoding="utf-8"))["cells"]
     cells = [cell for cell in cells if f"needs-{need}" in cell["metadata"].get("tags", [])]
-    _saved[:] = [cell["outputs"] for cell in cells]
+    _saved[:] = [list(map(folds.unfolded, cell["outputs"])) for cell in cells]
     sources = ["".join(cell["source"]).split() for cell in cells]
 
     def replace(lines: list[str]) -> list[str]:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from jupyter_core.paths import jupyter_runtime_dir
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
 PACKAGE = Path(__file__).parents[1]
 # The wheel carries them inside the package; a checkout has them beside it.
 NOTEBOOKS = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent / "notebooks"
+NOTE, NOTE_PIXELS = "This is a still picture. Run its cell to get the slider.", 36
 SLIDERS_KEPT = 200
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -37,12 +38,20 @@ def leave_latest(slider_id: str, jpeg: bytes, alt: str, text: str) -> None:
         _file_of(slider_id).write_bytes(json.dumps([alt, text]).encode() + b"\n" + jpeg)
 
 
+def as_still(picture: bytes) -> str:
+    """A slider's picture as a notebook stores it, above a line that says how to get the slider."""
+    live = Image.open(io.BytesIO(picture))
+    still, png = ImageOps.expand(live, (0, 0, 0, NOTE_PIXELS), "#e6e9ee"), io.BytesIO()
+    middle = (live.width / 2, live.height + NOTE_PIXELS / 2)
+    ImageDraw.Draw(still).text(middle, NOTE, "#1c2330", anchor="mm", font_size=21)
+    still.save(png, "png", compress_level=1)
+    return base64.b64encode(png.getvalue()).decode()
+
+
 def _use_latest(output: dict[str, Any], slider_id: str) -> None:
     words, _, jpeg = _file_of(slider_id).read_bytes().partition(b"\n")
-    png = io.BytesIO()
-    Image.open(io.BytesIO(jpeg)).save(png, "png")
     alt, text = json.loads(words)
-    output["data"] |= {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": text}
+    output["data"] |= {"image/png": as_still(jpeg), "text/plain": text}
     metadata = output.setdefault("metadata", {})
     metadata["alt"] = metadata.setdefault("image/png", {})["alt"] = alt
 

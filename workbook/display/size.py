@@ -11,10 +11,14 @@ import ipywidgets as widgets
 from truesize import InputError, parse_size
 
 FONT = "16px"  # presentation mode does not enlarge widgets
-# A style sheet, since ipywidgets 7 has no font_size.
-STYLE = (
-    f"<style>.workbook-explorer input[type=text], .workbook-explorer button {{ font-size: {FONT} }}</style>"
-)
+# A style sheet, since ipywidgets 7 has no font_size. Jupyter marks the widgets of a kernel that has gone.
+STYLE = f"""<style>
+.workbook-explorer input[type=text], .workbook-explorer button {{ font-size: {FONT} }}
+.workbook-explorer.jupyter-widgets-disconnected > :not(img) {{ display: none }}
+.workbook-explorer.jupyter-widgets-disconnected::before {{
+    content: "The kernel has restarted. To get the slider back, choose Run ▸ Run All Cells.";
+    font: {FONT} var(--jp-ui-font-family); color: inherit; background: none; padding: 6px 0; margin: 0 }}
+</style>"""
 
 
 @dataclass(frozen=True)

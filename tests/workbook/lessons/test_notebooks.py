@@ -1,7 +1,9 @@
 """Rules that every saved notebook keeps."""
 
 import base64
+import html
 import io
+import itertools
 import re
 import subprocess
 import sys
@@ -14,7 +16,8 @@ from tests.support.cells import NUMBERS, ROOT, Notebook, students, substitute
 from truesize import source
 from truesize.code import Kernel
 from truesize.engine.cpu import compiler, host
-from workbook import needs
+from workbook import folds, needs
+from workbook.display.text import MARKS, Text
 
 DRAWS = re.compile(r"^lesson\.(explore|draw|compare_times)|^wb\.(check_kernel|explore)", re.M)
 
@@ -50,6 +53,29 @@ def test_saved_whole_and_clean(number):
                 assert picture.mode == "RGB" and len(picture.getcolors(2**24)) > 20
                 pictures += 1
     assert pictures
+
+
+@pytest.mark.parametrize("number", NUMBERS)
+def test_no_saved_output_gives_a_prediction_away(number):
+    for cell in folds.predicted(Notebook(number).document.cells):
+        for output in cell.outputs:
+            assert output.get("data", {}).get("text/html", "").startswith(folds.START), cell.id
+            assert folds.folded(folds.unfolded(output)) == output, cell.id
+
+
+@pytest.mark.parametrize("number", NUMBERS)
+def test_saved_html_is_what_its_verdict_gives_today(number):
+    """nbval compares the verdict, and not the HTML."""
+    for cell in Notebook(number).document.cells:
+        for output in map(folds.unfolded, cell.get("outputs", [])):
+            if "mathjax_ignore" in (saved := output.get("data", {}).get("text/html", "")):
+                verdict = output["data"]["text/plain"]
+                where = html.unescape("".join(re.findall('4px">(.*)</div></div>$', saved, re.S)))
+                kinds = itertools.product(MARKS.items(), (False, True))
+                texts = [
+                    Text(verdict.removeprefix(mark), where, right, diff) for (right, mark), diff in kinds
+                ]
+                assert saved.endswith(tuple(text._repr_html_() for text in texts)), cell.id
 
 
 @pytest.mark.parametrize("number", NUMBERS)
