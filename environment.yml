@@ -16,3 +16,4 @@ dependencies:
   - pip:
       # The package, and through it what conda-forge lacks: the compiler, NVRTC, TVM and Triton.
       - --editable .[tvm,triton]
+      - wgpu>=0.33,<0.34

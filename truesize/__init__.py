@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from truesize.engine.device import running_with as running_with
     from truesize.engine.device import time_launch as time_launch
     from truesize.engine.isolated import run_isolated as run_isolated
+    from truesize.engine.webgpu import Shader as Shader
+    from truesize.engine.webgpu import webgpu_adapter as webgpu_adapter
     from truesize.errors import Crash as Crash
     from truesize.errors import InputError as InputError
     from truesize.errors import ResultWarning as ResultWarning
@@ -42,6 +44,7 @@ _NAMES_IN = {
     "engine.device": ["run", "time_launch", "compile_code", "current_device", "running_with"],
     "engine.cpu.host": ["HostCode"],
     "engine.isolated": ["run_isolated"],
+    "engine.webgpu": ["Shader", "webgpu_adapter"],
     "check.command": ["check_command"],
     "check.report": ["Report"],
     "check.cuda.trace": ["trace"],

@@ -1,4 +1,4 @@
-"""The Overflow Workbook. Importing it in a notebook adds the %%kernel, %%cpp and %%isolated magics."""
+"""The Overflow Workbook. Importing it in a notebook adds %%kernel, %%cpp, %%wgsl and %%isolated."""
 
 import importlib
 import sys

@@ -17,6 +17,7 @@ NEEDS = {
     "mac": "a Mac with Apple silicon",
     "triton": "Triton 3.6 or 3.7",
     "tvm": "the apache-tvm package",
+    "webgpu": "a WebGPU adapter",
 }
 HEADER_WHEELS = ("clang-tidy", "nvidia-cublas", "nvidia-cusolver", "nvidia-cusparse")
 
@@ -44,6 +45,8 @@ def _is_present(need: str) -> bool:
         return importlib.util.find_spec(need) is not None and truesize.has_triton()
     if need == "tvm":
         return importlib.util.find_spec(need) is not None
+    if need == "webgpu":
+        return truesize.webgpu_adapter() is not None
     if need == "cuda-headers":
         return all(any(importlib.metadata.distributions(name=name)) for name in HEADER_WHEELS)
     return truesize.current_device().kind == "cuda"

@@ -12,7 +12,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from workbook.classroom import notebooks
 
-COMPILED_CELL = re.compile(r"\s*%%(?P<kind>kernel|cpp)\b[ \t]*(?P<name>\w*).*\n?")
+COMPILED_CELL = re.compile(r"\s*%%(?P<kind>kernel|cpp|wgsl)\b[ \t]*(?P<name>\w*).*\n?")
 WRITTEN_FILE = re.compile(r"\s*%%(write)?file +(?P<appends>-a +|--append +)?(?P<name>.+)\n?")
 TIMING = re.compile(r"\A\s*%%(time|capture)\b.*|^%time[ \t]+", re.M)
 CHANGING_METHODS = {"add", "append", "extend", "insert", "pop", "remove", "sort", "update"}

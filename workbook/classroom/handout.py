@@ -93,7 +93,8 @@ def _body(shown: list[Document], path: Path) -> str:
 def _coloured(source: str, language: str = "python") -> str:
     if magic := cells.COMPILED_CELL.match(source):
         first_line = f'<span class="cp">{escape(magic[0].lstrip())}</span>'
-        code = highlight(source[magic.end() :], get_lexer_by_name("cuda"), HtmlFormatter(nowrap=True))
+        lexer = get_lexer_by_name("wgsl" if magic["kind"] == "wgsl" else "cuda")
+        code = highlight(source[magic.end() :], lexer, HtmlFormatter(nowrap=True))
         return f'<div class="highlight"><pre>{first_line}{code}</pre></div>'
     return highlight(source, get_lexer_by_name(language), HtmlFormatter())
 

@@ -25,7 +25,7 @@ from unittest.mock import Mock
 import numpy as np
 import psutil
 
-from truesize import HostCode, InputError, Kernel
+from truesize import HostCode, InputError, Kernel, Shader
 from workbook.classroom import cells
 from workbook.display.text import explain
 
@@ -184,7 +184,7 @@ def _run_past_errors(source: str, namespace: dict[str, Any]) -> list[str]:
     try:
         if magic := cells.COMPILED_CELL.match(source):
             # Not through the magic, which compiles at once: the check will compile what it needs.
-            kind = Kernel if magic["kind"] == "kernel" else HostCode
+            kind = {"kernel": Kernel, "cpp": HostCode, "wgsl": Shader}[magic["kind"]]
             namespace[magic["name"]] = kind(f"\n{source[magic.end() :]}\n", magic["name"])
             return []
         if magic := cells.WRITTEN_FILE.match(source):

@@ -1,4 +1,4 @@
-"""The three kinds of cell: %%kernel NAME, %%cpp NAME and %%isolated."""
+"""The four kinds of cell: %%kernel NAME, %%cpp NAME, %%wgsl NAME and %%isolated."""
 
 import functools
 import importlib.metadata
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import truesize
-from truesize import HostCode, InputError, Kernel, compile_code, run_isolated
+from truesize import HostCode, InputError, Kernel, Shader, WorkbookError, compile_code, run_isolated
 from workbook import needs
 from workbook.display import failures
 from workbook.display.text import Text, show
@@ -35,6 +35,19 @@ def cpp(namespace: Namespace, line: str, cell: str) -> None:
     compile_code(code)
 
 
+def wgsl(namespace: Namespace, line: str, cell: str) -> Text | None:
+    """%%wgsl NAME: compile the cell as a WebGPU shader. NAME.run(workgroups, ...) then runs it."""
+    code = Shader(_numbered_as_shown(cell), _name("wgsl", line))
+    namespace[code.label] = code
+    if reason := needs.missing("webgpu"):
+        return show(reason)
+    try:
+        code.compile()
+    except WorkbookError as error:  # shown and not raised, since what compiles depends on the adapter
+        return show(error, str(truesize.webgpu_adapter()), right=False)
+    return None
+
+
 def isolated(namespace: Namespace, line: str, cell: str) -> Text:
     """%%isolated [--needs NEED | --model "WHAT"]: run the cell in a child process, and show how it ends."""
     options = re.fullmatch(r"""\s*(?:--needs[\s=]+([\w-]+)|--model[\s=]+"(.+?)")?\s*(?:#.*)?""", line)
@@ -57,7 +70,7 @@ def isolated(namespace: Namespace, line: str, cell: str) -> Text:
 
 
 MAGICS: dict[str, Callable[[Namespace, str, str], Text | None]] = {
-    magic.__name__: magic for magic in (kernel, cpp, isolated)
+    magic.__name__: magic for magic in (kernel, cpp, wgsl, isolated)
 }
 
 

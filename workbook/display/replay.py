@@ -20,6 +20,8 @@ def skip_cells_without(need: str, notebook: str, install: str) -> Text:
     cells = [cell for cell in cells if f"needs-{need}" in cell["metadata"].get("tags", [])]
     _saved[:] = [list(map(folds.unfolded, cell["outputs"])) for cell in cells]
     sources = ["".join(cell["source"]).split() for cell in cells]
+    shaders = [words[1] for words in sources if words[0] == "%%wgsl"]
+    uses_it = "|".join([rf"^(@|import |from ){need}\b", *(rf"\b{name}\b" for name in shaders)])
 
     def replace(lines: list[str]) -> list[str]:
         text = "".join(lines)
@@ -27,7 +29,7 @@ def skip_cells_without(need: str, notebook: str, install: str) -> Text:
             return [
                 f"__import__('importlib').import_module('{__name__}').replay({sources.index(text.split())})\n"
             ]
-        if re.search(rf"^(@|import |from ){need}\b", text, re.M):  # an edited cell
+        if re.search(uses_it, text, re.M):  # an edited cell
             return [f"print({needs.missing(need)!r})\n"]
         return lines
 

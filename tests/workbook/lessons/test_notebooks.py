@@ -86,7 +86,7 @@ def test_a_cell_that_needs_something_says_so_twice(number):
             tag.removeprefix("needs-") for tag in cell.metadata.get("tags", []) if tag.startswith("needs-")
         ]
         options = re.findall(r"^%%isolated --needs (\w+)", cell.source)
-        assert tags == options or (tags == ["triton"] and not options)
+        assert tags == options or (tags in (["triton"], ["webgpu"]) and not options)
         assert set(tags) <= needs.NEEDS.keys()
 
 
