@@ -5,6 +5,7 @@ This guards the notebook against accidents. It is not a sandbox.
 
 import atexit
 import contextlib
+import ctypes
 import os
 import signal
 import socket
@@ -170,12 +171,11 @@ class Worker:
 
     def _resident_bytes(self) -> int:
         assert self._process
+        # A sink is resident once for each place where it is mapped, but costs memory only once.
+        if sys.platform == "darwin":
+            return _footprint_on_macos(self._process.pid)
         with contextlib.suppress(psutil.Error):
-            process = psutil.Process(self._process.pid)
-            # A sink is resident once for each place where it is mapped, but costs memory only once.
-            if sys.platform == "darwin":
-                return process.memory_full_info().uss
-            memory = process.memory_info()
+            memory = psutil.Process(self._process.pid).memory_info()
             return memory.rss - memory.shared
         return 0
 
@@ -200,3 +200,10 @@ class Worker:
         self._log.truncate(0)
         self._log.seek(0)  # the worker shares this offset
         return f"[{skipped:,} bytes left out]\n{text}" if skipped else text
+
+
+def _footprint_on_macos(pid: int) -> int:
+    """Activity Monitor's figure, which leaves out mapped files. psutil's `uss` needs root there."""
+    usage = (ctypes.c_uint64 * 12)()  # a rusage_info_v0, which stays zero if the process has gone
+    ctypes.CDLL(None).proc_pid_rusage(pid, 0, usage)
+    return usage[9]  # ri_phys_footprint
