@@ -5,7 +5,7 @@ export JUPYTER_PREFER_ENV_PATH := 1
 # A saved slider becomes its picture, so that a reopened notebook shows it.
 KEEP_PICTURES := --FileContentsManager.pre_save_hook=workbook.display.saving.keep_pictures
 
-.PHONY: lab test test-slow test-colab gpu test-browser headers lint notebooks handout bench browser
+.PHONY: lab test test-slow test-colab test-conda gpu test-browser headers lint notebooks handout bench browser
 
 lab: .venv/installed
 	$(BIN)/python -m jupyterlab notebooks/00_start_here.ipynb $(KEEP_PICTURES) $(OPTIONS)
@@ -21,6 +21,10 @@ test-browser: browser
 
 test-colab: .venv/installed
 	$(BIN)/python -m pytest tests/colab/test_colab.py $(OPTIONS)
+
+test-conda:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.conda" --file environment.yml
+	micromamba run --prefix "$(CURDIR)/.conda" python -m pytest --nbval notebooks $(OPTIONS)
 
 gpu: .venv/installed
 	$(BIN)/python -m benchmarks.card gpu-report.md

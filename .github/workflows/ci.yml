@@ -17,6 +17,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq mesa-vulkan-drivers
       - run: .ci/run
 
   macos:

@@ -20,7 +20,7 @@ TORCH_REQUIRES = "cuda-bindings<13 filelock fsspec jinja2 networkx setuptools sy
 CUDA_13 = (
     "cuda-bindings==13.0.3 nvidia-cuda-cccl==13.0.85 nvidia-cuda-crt==13.4.92 nvidia-cuda-nvrtc==13.0.88"
 )
-USE_THE_STAND_IN = """from tests import standin
+USE_THE_STAND_IN = """from tests.support import standin
 stand_in = standin.as_the_card()
 stand_in.__enter__()
 """
@@ -92,7 +92,7 @@ def colab(tmp_path_factory):
 
 
 def test_installing_replaces_nothing(colab):
-    assert {"ipywidgets==7.7.1", "cuda-bindings==12.9.7"} <= colab.before < colab.installed()
+    assert {"ipywidgets==7.7.1", "cuda-bindings==12.9.7", "triton==3.6.0"} <= colab.before < colab.installed()
 
 
 def test_lesson_01_and_its_slider(colab):
@@ -100,6 +100,11 @@ def test_lesson_01_and_its_slider(colab):
     book.document.cells.append(nbformat.v4.new_code_cell(MOVE_THE_SLIDER))
     nbformat.write(book.document, colab.folder / "moved.ipynb")
     assert " passed" in colab.pytest("moved.ipynb", WORKBOOK_DEVICE="cpu")
+
+
+def test_lesson_12_with_colab_s_triton(colab):
+    report = colab.pytest("notebooks/12_triton_rows.ipynb", WORKBOOK_DEVICE="cpu", WORKBOOK_REQUIRE="triton")
+    assert " passed" in report
 
 
 def test_lesson_01_through_the_cuda_back_end(colab):
