@@ -16,7 +16,7 @@ __all__ = ["adapter", "attempt", "check_fits", "check_numbered", "draw_flat", "e
 
 LIMIT, WORKGROUP = 65_535, 64
 SIDE = wb.Size("n", [65_537], {"The report": 100_000}, largest=2**20)
-INSTALL = "sudo apt-get install mesa-vulkan-drivers (Debian's and Ubuntu's name for it), pip install wgpu"
+INSTALL = "sudo apt-get install mesa-vulkan-drivers && pip install wgpu"
 
 
 def adapter() -> Any:

@@ -49,8 +49,8 @@ def test_a_shader_is_marked(book, tmp_path, capsys):
     handed_in = Notebook("13")
     handed_in.cells["exercise-1"].source = handed_in.source("solution-1")
     nbformat.write(handed_in.document, tmp_path / "ada.ipynb")
-    main(["mark", str(tmp_path / "ada.ipynb")])
-    assert "1/2" in capsys.readouterr().out
+    main(["mark", str(tmp_path), "--csv", str(tmp_path / "marks.csv")])
+    assert "ada.ipynb: 1 of 2" in capsys.readouterr().out
 
 
 def test_with_no_adapter_every_cell_shows_its_saved_output(monkeypatch):
