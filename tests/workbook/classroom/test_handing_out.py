@@ -211,8 +211,7 @@ def test_handouts_read_offline(tmp_path):
         for name in (f"{path.stem}.html", f"{path.stem}.slides.html"):
             students, full = ((tmp_path / who / name).read_text() for who in ("students", "with-solutions"))
             assert len(re.findall('<img src="data:image/png[^>]* alt="[^"]', full)) == pictures
-            assert full.count("<details") - students.count("<details") == len(
-                tagged(book, "solution", "answer")
-            )
+            folds = sum(cell.source.count("<details") for cell in tagged(book, "solution", "answer"))
+            assert full.count("<details") - students.count("<details") == folds
             for page in (students, full):
                 assert not re.search(r'src="(?!data:)|<link|url\(|href="[^":]*\.ipynb', page)
