@@ -65,7 +65,9 @@ def slider(draw: Callable[..., Any], *sizes: Size, still: Any = None) -> Callabl
 
     def explore_with(*args: Any, **options: Any) -> Explorer:
         given = inspect.signature(draw).bind_partial(*args, **options)  # so the sizes come after them
-        return explore(functools.partial(draw, *given.args, **given.kwargs), *sizes, still=still)
+        return explore(
+            functools.partial(draw, *given.args, **given.kwargs), *sizes, still=still
+        ).keep_frames()
 
     return explore_with
 

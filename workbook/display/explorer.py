@@ -14,6 +14,7 @@ import ipywidgets as widgets
 import truesize
 from truesize import Launch, Run, WorkbookError
 from workbook.display import following, saving
+from workbook.display.frames import Frame, Frames
 from workbook.display.picture import WIDTH, Picture
 from workbook.display.size import STYLE, Size, SizeControl, button, words
 from workbook.display.text import explain
@@ -65,6 +66,8 @@ class Explorer:
         self._launches: list[Launch] = []
         self.background: threading.Thread | None = None
         self._lay_out(sizes)
+        self.frames: Frames | None = None
+        self._values_before = self.values
 
         first = self.still = self._draw_or_explain(self.values)
         unfinished = self._unfinished
@@ -79,6 +82,11 @@ class Explorer:
         self._cell: str | None = None
         if self._shell:
             self._shell.events.register("post_run_cell", self._after_a_cell)
+
+    def keep_frames(self) -> "Explorer":
+        """Only for a `draw` that depends on nothing but the notebook's cells and the sizes."""
+        self.frames = Frames(self._quick_frame, self._current_version)
+        return self
 
     def _lay_out(self, sizes: tuple[Size, ...]) -> None:
         self.controls = [SizeControl(size, self._changed) for size in sizes]
@@ -118,18 +126,23 @@ class Explorer:
             _close(self.widget)
             # IPython's Out keeps this object, so it must let go of what is large.
             self.picture = self.still = Picture(repr(self.still), None, "", height=1)
-            self._launches, self._unfinished = [], []
+            self._launches, self._unfinished, self.frames = [], [], None
 
     def _after_a_cell(self, result: Any) -> None:
         if result is None:
             return
+        if self.frames:
+            self.frames.forget()  # the cell may have changed any variable
         cell = getattr(result.info, "cell_id", None) or result.info.raw_cell
         if self._cell is None:
             self._cell = cell
         elif self._cell == cell:  # our own cell was run again, so nobody can see us
             self.close()
-        elif self._version != following.version(self._current_draw(), self._namespace):
+        elif self._version != self._current_version():
             self._changed()
+
+    def _current_version(self) -> list[Any]:
+        return following.version(self._current_draw(), self._namespace)
 
     def _draw(self, values: list[int], runner: Runner) -> Picture:
         draw = self._current_draw()
@@ -154,16 +167,43 @@ class Explorer:
         with self._lock:
             self._cancel.set()
         self._launches, self._unfinished = [], []
-        self._redraw(self._run_quickly, threading.Event())
+        self._redraw(self._picture_for_a_move, threading.Event())
         if self._on_gpu and any(_is_within(launch, UNASKED_ON_GPU) for launch in self._launches):
             self._unfinished = [x for x in self._unfinished if not _is_within(x, UNASKED_ON_GPU)]
             self._in_background(self._rest_then_run_on_gpu)
         self._set_busy(False)
+        moves = zip(self.controls, self._values_before, strict=True)
+        ahead = tuple(
+            size.value if size.value == before else size.next_stop(before) for size, before in moves
+        )
+        self._values_before = self.values
+        if self.frames:
+            self.frames.draw_when_idle(ahead)
 
-    def _redraw(self, runner: Runner, cancel: threading.Event, keep_picture: bool = False) -> None:
+    def _picture_for_a_move(self) -> Picture:
+        if not self.frames:
+            return self._draw(self.values, self._run_quickly)
+        self._version = self._current_version()
+        frame = self.frames.at(tuple(self.values))
+        self._launches, self._unfinished = list(frame.launches), list(frame.unfinished)
+        return self._to_picture(frame.result, self.values, self._version)
+
+    def _quick_frame(self, sizes: tuple[int, ...]) -> Frame:
+        """It may be drawn ahead, so what is known of the size on the screen is put back."""
+        shown = self._launches, self._unfinished
+        self._launches, self._unfinished = [], []
+        try:
+            with truesize.running_with(self._run_quickly):
+                return Frame(self._current_draw()(*sizes), self._launches, self._unfinished)
+        finally:
+            self._launches, self._unfinished = shown
+
+    def _redraw(
+        self, draw: Callable[[], Picture], cancel: threading.Event, keep_picture: bool = False
+    ) -> None:
         # An exception in a widget's callback would show nowhere, so it is put in the widget.
         try:
-            picture = self._draw(self.values, runner)
+            picture = draw()
             with self._lock:
                 if not cancel.is_set():
                     self._show(picture)
@@ -177,7 +217,7 @@ class Explorer:
 
     def _show(self, picture: Picture) -> None:
         self.picture = picture
-        self.image.value = picture.jpeg()
+        self.image.value = picture.jpeg
         self.image.layout.visibility = "visible"
         self.problem.value = ""
         self._spoken.value = FOR_SCREEN_READERS.format(escape(f"{picture!r} ({picture.where})"))
@@ -213,7 +253,7 @@ class Explorer:
 
     def _rest_then_run_on_gpu(self, cancel: threading.Event) -> None:
         if not cancel.wait(REST_SECONDS):
-            self._redraw(self._run_unasked, cancel)
+            self._redraw(lambda: self._draw(self.values, self._run_unasked), cancel)
 
     def _start_whole_grid(self) -> None:
         if not self.whole_grid.disabled:
@@ -231,7 +271,7 @@ class Explorer:
             report(0)
             return truesize.run(dataclasses.replace(launch, blocks=None), progress=report)
 
-        self._redraw(run_whole, cancel, keep_picture=True)
+        self._redraw(lambda: self._draw(self.values, run_whole), cancel, keep_picture=True)
         with self._lock:
             if not cancel.is_set():
                 self._set_busy(False)

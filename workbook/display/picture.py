@@ -163,8 +163,9 @@ class Picture:
         Image.fromarray(self._pixels).convert("RGB").save(file, "png", compress_level=1)
         return file.getvalue()
 
+    @functools.cached_property
     def jpeg(self) -> bytes:
-        """For a slider, since it takes a third of a PNG's time."""
+        """Of the finished picture. For a slider, since it takes a third of a PNG's time."""
         file, size = io.BytesIO(), self._pixels.shape[1::-1]
         Image.frombuffer("RGBX", size, self._pixels).save(file, "jpeg", quality=88, subsampling=0)
         return file.getvalue()

@@ -94,6 +94,11 @@ class SizeControl:
         if is_new:  # clicks queue up, so a repeated one must cost nothing
             self._on_change()
 
+    def next_stop(self, before: int) -> int:
+        """Where one more step leads, if the value has come from `before`."""
+        index = self.slider.index + (1 if self.value >= before else -1)
+        return self._stops[min(max(index, 0), len(self._stops) - 1)]
+
     def _setter(self, value: int) -> Callable[[], None]:
         return lambda: self.set(value)
 

@@ -1,5 +1,6 @@
 """wb.explore, in a real IPython."""
 
+import asyncio
 import base64
 import io
 import re
@@ -15,7 +16,7 @@ from PIL import Image
 
 import workbook as wb
 from tests.support.cells import ROOT
-from workbook.display import following, saving
+from workbook.display import following, frames, saving
 from workbook.display.text import with_separators
 from workbook.drawing import Bits, Caption, Picture, Ruler, observe, slider
 
@@ -194,3 +195,24 @@ def test_a_slider_follows_a_header_and_is_saved_as_it_was_last_shown(tmp_path, m
         slider._after_a_cell(SimpleNamespace(info=SimpleNamespace(raw_cell=cell)))
     colour, text, alt = save()
     assert colour == "green" and text.startswith("✓ n = 32769") and "no integer goes wrong" in alt
+
+
+def test_a_lessons_slider_draws_ahead_and_no_frame_outlives_a_cell(monkeypatch):
+    def draw(n):
+        drawn.append(n)
+        return Picture(f"{n} {word}", None, "")
+
+    async def step(by):
+        explorer.controls[0].slider.index += by
+        shown = repr(explorer.picture)
+        await asyncio.sleep(0.01)
+        return shown
+
+    monkeypatch.setattr(frames, "IDLE_SECONDS", 0)
+    drawn, word = [], "before"
+    explorer = slider(draw, wb.Size("n", start=8), still=8)()
+    assert [asyncio.run(step(by)) for by in (1, 1, -1)] == ["16 before", "32 before", "16 before"]
+    assert drawn == [8, 16, 32, 64, 8]
+    word = "after"
+    explorer._after_a_cell(SimpleNamespace(info=SimpleNamespace(raw_cell="word = 'after'")))
+    assert asyncio.run(step(1)) == "32 after"
