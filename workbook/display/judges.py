@@ -189,7 +189,7 @@ def function(
     return Judge(fault, case_names(reference))
 
 
-def _whole_number(answer: Any) -> int:
+def whole_number(answer: Any) -> int:
     if hasattr(answer, "shape") and math.prod(answer.shape) == 1:
         answer = answer.item()
     if isinstance(answer, str):
@@ -201,7 +201,7 @@ def _whole_number(answer: Any) -> int:
 
 def value(reference: Any) -> Judge:
     def fault(answer: Any) -> str | None:
-        given = _whole_number(answer) if type(reference) is int else answer
+        given = whole_number(answer) if type(reference) is int else answer
         return f"it is not {given!r:.80}." if difference(given, reference) else None
 
     return Judge(fault)
@@ -209,7 +209,7 @@ def value(reference: Any) -> Judge:
 
 def boundary(breaks: Callable[[int], Any]) -> Judge:
     def fault(answer: Any) -> str | None:
-        n = _whole_number(answer)
+        n = whole_number(answer)
         if n < 1 or not breaks(n):
             return f"nothing breaks at {n}."
         return f"{n} breaks, but so does {n - 1}." if n > 1 and breaks(n - 1) else None
