@@ -156,7 +156,8 @@ class Exercise:
         if self._is_starter(answer):
             text = f"Not yet. As it stands{',' if at else ''}{at}: {result.fault}"
             return Verdict(text, where, error=result.error)
-        return Verdict(f"Wrong{at}: {result.fault}", where, False, error=result.error)
+        hint = " In Python, ^ is not a power: write **." if failures.uses_a_caret() else ""
+        return Verdict(f"Wrong{at}: {result.fault}{hint}", where, False, error=result.error)
 
     def _is_starter(self, answer: Any) -> bool:
         if "TODO" not in source_of(answer):

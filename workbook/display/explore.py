@@ -15,7 +15,7 @@ from workbook.display.drawings import Bits, Caption, Ruler, Tried, power_ticks
 from workbook.display.explorer import Explorer
 from workbook.display.memory import bounded_memory
 from workbook.display.picture import Picture
-from workbook.display.reports import check_kernel, trace
+from workbook.display.reports import check_kernel, refuse_other_keys, trace
 from workbook.display.size import Size
 from workbook.display.text import Text, with_separators
 
@@ -41,7 +41,8 @@ def explore(
 
     In place of the function, give a kernel and the `grid`, `block` and `args` that `wb.check_kernel` takes.
     """
-    if isinstance(function, Kernel) and {"grid", "block", "args"} <= launch.keys():
+    if isinstance(function, Kernel):
+        refuse_other_keys(launch)
         sizes = sizes or (_first_bad_size(function, launch),)
         function = functools.partial(_described_launch, function, launch)
     elif launch or not callable(function):
@@ -145,7 +146,8 @@ def _observe_launch(launch: Launch, wanted: Any, tolerance: float | None) -> Tex
         return Text(f"the result is wrong\n{fault}", run.where, False)
     seen = np.unique(watched).size
     sample = "all" if seen == buffer.count else f"a sample of {seen} of"
-    return Text(f"right in {sample} its {buffer.count} elements", run.where, True)
+    elements = "its one element" if buffer.count == 1 else f"{sample} its {buffer.count} elements"
+    return Text(f"right in {elements}", run.where, True)
 
 
 class Stock:

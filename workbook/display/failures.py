@@ -1,4 +1,4 @@
-"""Which names a failed cell has left as they were, so that a check does not pass an earlier answer."""
+"""What a check must know of the cell that defined its answer: whether it failed, or took ^ for a power."""
 
 import re
 from typing import Any
@@ -8,6 +8,7 @@ DEFINITION = re.compile(r"^\s*(?:def\s+(\w+)|class\s+(\w+)|(\w+)\s*(?::[^=\n]+)?
 
 _before: dict[str, Any] = {}  # the notebook's variables, as the running cell found them
 _stale: dict[str, Any] = {}
+_made_with_caret: set[str] = set()
 _running_words: set[str] = set()
 
 
@@ -20,6 +21,9 @@ def watch(shell: Any) -> None:
         if result is not None:
             for name in {"".join(found) for found in DEFINITION.findall(result.info.raw_cell)}:
                 _stale.pop(name, None)
+                _made_with_caret.discard(name)
+                if re.search(rf"^{name}\s*=[^#'\"\n]*\^", result.info.raw_cell, re.M):
+                    _made_with_caret.add(name)
                 if not result.success and name in _before and shell.user_ns.get(name) is _before[name]:
                     _stale[name] = _before[name]
         _before.clear()
@@ -32,3 +36,7 @@ def watch(shell: Any) -> None:
 def stale_name(answer: Any) -> str | None:
     """The name by which the running cell got this answer, if the last cell to define that name failed."""
     return next((name for name in _running_words & _stale.keys() if _stale[name] is answer), None)
+
+
+def uses_a_caret() -> bool:
+    return bool(_running_words & _made_with_caret)

@@ -80,7 +80,9 @@ class KernelJudge:
                 return wrong
             before = roomy[buffer].initial_output().ravel()[watched.size :]
             for i in np.flatnonzero(differs(past_end, before)):
-                return f"{name}[{buffer.count + i}] was written, but there are only {buffer.count} elements."
+                return (
+                    f"{name}[{buffer.count + i}] was written, but {name} ends at {name}[{buffer.count - 1}]."
+                )
         return None
 
     def _wording(self, job: Launch, buffer: Buffer, name: str, at: Any, got: Any, wanted: Any) -> str:
@@ -192,6 +194,8 @@ def function(
 def whole_number(answer: Any) -> int:
     if hasattr(answer, "shape") and math.prod(answer.shape) == 1:
         answer = answer.item()
+    if isinstance(answer, tuple) and re.fullmatch(r"\(\d{1,3}(, \d{3})+\)", str(answer)):
+        return int("".join(map(str, answer)))  # Python takes 4,277,856 for three numbers
     if isinstance(answer, str):
         return parse_size(answer)
     if isinstance(answer, int | np.integer) or (isinstance(answer, float) and answer.is_integer()):

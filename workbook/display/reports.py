@@ -18,16 +18,29 @@ def trace(launch: Launch, obey_ignore: bool = True) -> Verdict:
     return Verdict("No integer goes wrong in these blocks.", traced.where, right=True)
 
 
+def refuse_other_keys(launch: dict[str, Any]) -> None:
+    needed = "A kernel's launch is described by grid=, block= and args="
+    for key in launch.keys() - {"grid", "block", "args", "name", "max_n", "shared"}:
+        meant = {"threads": "block", "blocks": "grid"}.get(key)
+        raise truesize.InputError(
+            f"{needed}, and not {key}=." + (f" Did you mean {meant}=?" if meant else "")
+        )
+    for key in (key for key in ("grid", "block", "args") if launch.get(key, ...) is ...):
+        raise truesize.InputError(f"{needed}, and {key}= is missing.")
+
+
 def check_kernel(
     kernel: Kernel,
-    grid: Any,
-    block: Any,
-    args: Any,
+    grid: Any = ...,
+    block: Any = ...,
+    args: Any = ...,
     name: str | None = None,
     max_n: str | float = "2**34",
     shared: str | int = 0,
+    **mistaken: Any,
 ) -> "Checked":
     """Find the first n that breaks a %%kernel cell. The arguments are those of `workbook check`."""
+    refuse_other_keys({"grid": grid, "block": block, "args": args, **mistaken})
     return Checked(truesize.check_kernel(kernel, grid, block, args, name, max_n, shared), "CPU, instrumented")
 
 

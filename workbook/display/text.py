@@ -15,6 +15,9 @@ LINE_TINTS = {"-": "rgba(209, 66, 15, 0.18)", "+": "rgba(26, 127, 75, 0.2)"}
 LONG_NUMBER = re.compile(r"(?<![\w.,#/])[1-9]\d{4,}(?!\w|[.,]\d)")
 LIST = re.compile(r"[(\[]-?\d+,[-\d, ]*[)\]]")
 QUOTED_SOURCE = re.compile(r"\bline \d+: |^\s*\d* \| |^\s*\^")
+# A line of source and the caret below it scroll together, since wrapping would part them.
+POINTED_AT = re.compile(r"^(.*\n *\^)(?:\n|$)", re.M)
+UNWRAPPED = "display: block; white-space: pre; overflow-x: auto"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Text:
     def _repr_html_(self) -> str:
         shown = repr(self) if self.is_diff else with_separators(repr(self))
         lines = "\n".join(self._line_html(line) for line in shown.splitlines())
+        lines = POINTED_AT.sub(rf'<span style="{UNWRAPPED}">\1</span>', lines)
         label = (
             f'<div style="opacity: 0.75; margin-top: 4px">{escape(self.where)}</div>' if self.where else ""
         )

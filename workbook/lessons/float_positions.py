@@ -8,6 +8,7 @@ import torch
 from numpy.random import Generator
 
 import workbook as wb
+from truesize import InputError
 from workbook.drawing import INKS, Bits, Caption, Colour, Picture, Ruler, slider
 
 __all__ = ["PYTORCH", "check_boundary", "check_rotary", "check_test", "draw_hand", "explore"]
@@ -21,6 +22,10 @@ def draw(store: Callable[[torch.Tensor], torch.Tensor], position: int) -> Pictur
     first = max(position - 8, 0)
     neighbours = torch.arange(first, first + 17)
     stored = store(neighbours)
+    if not stored.is_floating_point():
+        raise InputError(
+            f"This picture shows how a float rounds, and {stored.dtype} is no float. Try torch.float16."
+        )
     name = str(stored.dtype).removeprefix("torch.")
     becomes = dict(zip(neighbours.tolist(), stored.double().tolist(), strict=True))
     right = becomes[position] == position

@@ -134,7 +134,7 @@ def test_spare_elements_catch_a_missing_bounds_test_without_a_trace():
     check = doubling(spare=32, trap=False)
     assert check(DOUBLE)
     assert check(DOUBLE.edit("if (i < n) ", "")).verdict == (
-        "Wrong at n = 5: out[5] was written, but there are only 5 elements."
+        "Wrong at n = 5: out[5] was written, but out ends at out[4]."
     )
 
 
@@ -242,5 +242,19 @@ def test_an_earlier_answer_does_not_pass_for_a_cell_that_failed(failing):
         assert "The cell that defines mine has failed" in shell.run_cell("check(mine)").result.verdict
         shell.run_cell("def mine(n): return -n\n1 / 0")
         assert shell.run_cell("check(mine)").result
+    finally:
+        sys.modules["__main__"] = shell._orig_sys_modules_main_mod
+
+
+def test_a_number_as_a_size_box_takes_it():
+    shell = InteractiveShell()
+    try:
+        wb.load_ipython_extension(shell)
+        shell.run_cell("import workbook as wb\ncheck = wb.exercise(4277856)\nn = 2^32 // 1004 + 1")
+        assert "^ is not a power" in shell.run_cell("check(n)").result.verdict
+        shell.run_cell("n = 4,277,855")
+        assert shell.run_cell("check(n)").result.verdict == "Wrong: it is not 4277855."
+        shell.run_cell("n = 4,277,856")
+        assert shell.run_cell("check(n)").result
     finally:
         sys.modules["__main__"] = shell._orig_sys_modules_main_mod

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from tests.support.cells import Notebook
+from truesize import InputError
 from workbook.lessons import float_positions as lesson
 
 
@@ -43,3 +44,8 @@ def test_float16_ends_at_65520():
 def test_the_wave_is_right_once_fixed(book):
     assert not lesson.draw_hand(book["Faulty"]().bfloat16(), torch.bfloat16).right
     assert lesson.draw_hand(book["Fixed"]().bfloat16(), torch.bfloat16).right
+
+
+def test_an_integer_type_is_no_float_to_draw():
+    with pytest.raises(InputError, match=r"torch\.int16 is no float"):
+        lesson.draw(lambda positions: positions.to(torch.int16), 257)

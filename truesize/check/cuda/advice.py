@@ -16,7 +16,7 @@ ADVICE = {
     ),
     "negative": ("The result is negative: cast the operands to int64_t, and test for that.", "00_start_here"),
     "64 bits": ("Even 64 bits are too few: divide first, or test before you multiply.", "06_mesh_overflow"),
-    "narrowing": ("Keep the value in int64_t, or clamp it before it is narrowed.", "06_mesh_overflow"),
+    "narrowing": ("Keep the value in int64_t, or clamp it before it is narrowed.", "04_accessor_limit"),
     "float-index": ("Keep the index in integers: multiply in int64_t, then divide.", "11_float_positions"),
     "parameter": (
         "Declare the parameter as int64_t, or refuse such sizes before the launch.",
@@ -27,7 +27,7 @@ ADVICE = {
         "09_grid_limit",
     ),
     "grid.x": ("Cap the grid and let each block stride, or refuse such sizes.", "09_grid_limit"),
-    "block": ("Give the block a fixed size, and let each thread loop.", "09_grid_limit"),
+    "block": ("Give the block a fixed size, and let the grid grow. Are the two swapped?", "09_grid_limit"),
     "out-of-bounds": ("Test the index before the access, and check the buffer's size.", "05_warp_size"),
     "assertion": (
         "Refuse this size on the host, with an error that the caller can catch.",

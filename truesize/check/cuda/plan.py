@@ -16,6 +16,7 @@ from truesize.sizes import formula
 
 TEXT_LIMIT = 4000
 FLOAT = re.compile(r"[-+]?(?:(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]?\d+)?f?|inf|nan)", re.I | re.ASCII)
+FRACTION = re.compile(r"(-?1(?:\.0*)?)f?\s*/\s*([1-9]\d*(?:\.\d*)?)f?")  # a scale, such as 1/255
 WORDS = {"true": 1, "false": 0, "null": None, "nullptr": None}
 SPELLINGS = {
     "float16": "half __half fp16 f16",
@@ -133,9 +134,16 @@ def split(text: str) -> list[str]:
 
 
 def argument(text: str) -> Callable[[int], Any]:
+    if re.search(r"\]\s+[\w.]|^[\d.]+\s+[a-z]|^n\s+\w", text):
+        raise InputError(f"{text!r} is several arguments. Put a comma between each and the next.")
     buffer = BUFFER.fullmatch(text)
     if not buffer:
         _refuse_a_type(text)
+        if text.isidentifier() and text.lower() not in ("n", "inf", "nan", *WORDS):
+            raise InputError(
+                f"{text!r} is a name, and the only variable is n. For a pointer, "
+                "write a buffer and its size, as in float32[n]. For a scalar, write its value."
+            )
         return _scalar(text)
     dtype, lanes = _element(buffer[1])
     shape = [formula(axis) for axis in split(re.sub(r"\]\s*\[", ", ", buffer[2]))]
@@ -192,6 +200,8 @@ def _scalar(text: str) -> Callable[[int], Any]:
     if FLOAT.fullmatch(text):
         value = float(re.sub(r"(?<=[\d.])[fF]$", "", text))
         return lambda n: value
+    if fraction := FRACTION.fullmatch(text):
+        return lambda n: float(fraction[1]) / float(fraction[2])
     return formula(text)
 
 

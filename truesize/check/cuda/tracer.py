@@ -219,7 +219,8 @@ def interpret(
 def describe_access(raw: NativeFinding, buffer: NativeSlot, name: str) -> str:
     first, last = raw.offset // buffer.itemsize, (raw.offset + raw.size - 1) // buffer.itemsize
     count = buffer.bytes // buffer.itemsize
-    return f"This touches {name}[{first if first < 0 else last}], but {name} has {count} elements."
+    elements = "1 element" if count == 1 else f"{count} elements"
+    return f"This touches {name}[{first if first < 0 else last}], but {name} has {elements}."
 
 
 @contextlib.contextmanager

@@ -165,7 +165,7 @@ def _read(launch: Launch, buffer: Buffer, allocation: memory.Allocation) -> np.n
         position = 1 + launch.position_of(buffer)
         raise Crash(
             f"The kernel wrote outside its buffers: to element {stray:,} of argument {position}, "
-            f"which has {buffer.count:,} elements."
+            f"which has {buffer.count:,} element{'s' * (buffer.count != 1)}."
         )
     if buffer.watch is not None:
         return dtypes.decode(allocation.elements[buffer.watched()], buffer.dtype)
