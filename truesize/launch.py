@@ -46,8 +46,6 @@ class Buffer:
     count: Any = None
     fill: Any = 0
     watch: Any = None
-    # For a control run: what the unwatched elements hold instead. See engine/safeguards.py.
-    decoy: Any = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         is_a_copy = dtypes.is_array(self.dtype) and self.count is None
@@ -228,11 +226,6 @@ class Launch:
         """Each buffer once, in the order of the arguments."""
         found = (arg.buffer if isinstance(arg, Pointer) else arg for arg in leaves(self.args))
         return list(dict.fromkeys(arg for arg in found if isinstance(arg, Buffer)))
-
-    @property
-    def is_control(self) -> bool:
-        """Whether this only repeats a launch to test its result. What it prints is not shown."""
-        return any(buffer.decoy is not None for buffer in self.buffers)
 
     def position_of(self, buffer: Buffer) -> int:
         """The index of the first argument that is this buffer, points into it, or holds one that does."""

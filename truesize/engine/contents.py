@@ -29,10 +29,8 @@ def of(buffer: Buffer) -> Contents:
     can_fold = buffer.nbytes > folding.FOLD_ABOVE_BYTES
     is_uniform = not is_arange(buffer) and np.ndim(buffer.fill) == 0
     background = dtypes.encode(buffer.fill, buffer.dtype) if is_uniform else zero
-    if is_uniform and buffer.decoy is None:
+    if is_uniform:
         return Contents(background, np.empty(0, "int64"), np.empty(0, zero.dtype), can_fold)
-    if buffer.decoy is not None:
-        background = dtypes.encode(buffer.decoy, buffer.dtype)
     positions = buffer.watched()
     return Contents(background, positions.ravel(), buffer.initial_values(positions).ravel(), can_fold)
 

@@ -108,10 +108,18 @@ def run(launch: Launch, device: str | None = None, progress: Progress | None = N
 
 
 def _run_on(device: Device, launch: Launch, progress: Progress | None) -> Run:
-    if device.kind == "cuda" or not progress:
-        return safeguards.run(launch, functools.partial(device.backend.run, progress=progress))
+    if device.kind == "cuda":
+        return safeguards.run(launch, functools.partial(_run_on_gpu, progress=progress))
+    if not progress:
+        return safeguards.run(launch, device.backend.run)
     with Worker(keep_warm=False) as worker:  # its own, so that other launches can run meanwhile
         return safeguards.run(launch, functools.partial(Cpu(worker).run, progress=progress))
+
+
+def _run_on_gpu(launch: Launch, progress: Progress | None) -> Run:
+    """A card shows a race only by luck, so the CPU looks at the same launch."""
+    result = Cuda(gpu_worker).run(launch, progress)
+    return result if result.error else replace(result, doubt=Cpu(cpu_worker).doubt_for_gpu(launch))
 
 
 def time_launch(launch: Launch) -> Run:

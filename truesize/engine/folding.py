@@ -24,7 +24,7 @@ def plan(size: int, watched_bytes: np.ndarray, granule: int, sink_size: int) -> 
     """
     granules = np.unique(watched_bytes // granule)
     runs = np.split(granules, np.flatnonzero(np.diff(granules) > 1) + 1) if granules.size else []
-    if len(runs) > STRETCH_LIMIT:
+    if len(runs) > STRETCH_LIMIT + 2:  # the CPU adds both ends of the buffer
         raise InputError(f"A whole grid can watch {STRETCH_LIMIT:,} separate places, not {len(runs):,}.")
     stretches = []
     covered = 0

@@ -1,7 +1,5 @@
 """What happens around every launch, on either back end, so that a wrong answer is never a silent one."""
 
-import contextlib
-import copy
 import sys
 import warnings
 from collections.abc import Callable
@@ -11,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from truesize import dtypes
-from truesize.engine import contents, folding, structs
+from truesize.engine import contents, structs
 from truesize.engine.arrays import Arrays
 from truesize.engine.cpu import usage
-from truesize.errors import Crash, InputError, ResultWarning
+from truesize.errors import InputError, ResultWarning
 from truesize.launch import DATA_BYTES_LIMIT, Buffer, Each, Launch, Pointer, Run, Struct
 
 BUFFER_BYTES_LIMIT = 2**43
@@ -39,9 +37,9 @@ def run(launch: Launch, runner: Runner, is_timing: bool = False) -> Run:
     result = runner(plain)
     if is_timing:
         return result
-    if not result.error and (doubt := _doubt(plain, result, runner)):
-        result = replace(result, where=f"{result.where}, not to be trusted", doubt=doubt)
-        warn(doubt)
+    if result.doubt:
+        result = replace(result, where=f"{result.where}, not to be trusted")
+        warn(result.doubt)
     for position, array in arrays.at.items():
         if not array.stored.flags.c_contiguous:
             warn(f"Argument {position} is not contiguous. The kernel got a row-major copy, not its strides.")
@@ -126,53 +124,3 @@ def _refuse_impossible(launch: Launch) -> None:
             "This kernel uses an `extern __shared__` array, which has no room until the launch gives it "
             "some. Add its size in bytes, as in shared_bytes=256 * 4."
         )
-
-
-def _doubt(launch: Launch, result: Run, runner: Runner) -> str:
-    """Why the result cannot be trusted, if it hangs on elements that did not hold their true values.
-
-    A control run puts other values in those elements. A result that does not need them stays the same.
-    """
-    reasons = {buffer: why for buffer in launch.buffers if (why := _untrue(launch, buffer, result))}
-    if not reasons:
-        return ""
-    decoyed = {buffer: _with_decoy(buffer) for buffer in reasons}
-
-    def swapped(arg: Any) -> Any:
-        if isinstance(arg, Pointer):
-            return replace(arg, buffer=swapped(arg.buffer))
-        return decoyed.get(arg, arg) if isinstance(arg, Buffer) else arg
-
-    with contextlib.suppress(Crash):
-        control = runner(replace(launch, args=[swapped(arg) for arg in launch.args]))
-        pairs = zip(result.outputs, control.outputs, strict=True)
-        if all(np.array_equal(first, second, equal_nan=True) for first, second in pairs):
-            return ""
-    return (
-        f"This result cannot be trusted: it depends on unwatched elements. {' '.join(reasons.values())} "
-        f"Watch the elements that it needs, or use a buffer of at most {folding.FOLD_ABOVE_BYTES >> 20} MiB."
-    )
-
-
-def _untrue(launch: Launch, buffer: Buffer, result: Run) -> str:
-    """Why the kernel may have read wrong values from this buffer, if it may have."""
-    is_folded = result.whole_grid and buffer.nbytes > folding.FOLD_ABOVE_BYTES
-    if not (is_folded or contents.is_arange(buffer)) or contents.is_given_whole(buffer):
-        return ""
-    positions = [position for position, arg in enumerate(launch.args, 1) if _buffer_of(arg) is buffer]
-    reads, writes = usage.access(launch, positions)
-    if reads and contents.is_arange(buffer):
-        return f'Argument {positions[0]} is so large that "arange" fills only its watched elements.'
-    if reads and writes:
-        return f"Argument {positions[0]} is so large that its unwatched elements overwrite each other."
-    return ""
-
-
-def _with_decoy(buffer: Buffer) -> Buffer:
-    twin = copy.copy(buffer)
-    if contents.is_arange(buffer):
-        highest = buffer.count if buffer.dtype in dtypes.FLOATS else dtypes.limits(buffer.dtype)[1]
-        twin.decoy = min(buffer.count - 1, highest)
-    else:
-        twin.decoy = 0 if contents.of(buffer).background else 1
-    return twin

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import truesize
-from truesize import Code, InputError, Launch, ResultWarning, Run
+from truesize import Code, InputError, Kernel, Launch, ResultWarning, Run
 from workbook.display import failures, judges
 from workbook.display.judges import Judge
 from workbook.display.text import Verdict, explain, origin
@@ -102,17 +102,21 @@ class Trial:
         case = drawn if isinstance(drawn, tuple) else (drawn,)
         pairs = zip(self.judge.names, case, strict=False)
         name = self.name or ", ".join(f"{name} = {_brief(value)}" for name, value in pairs)
-        # A doubtful run says so in its label, and a wrong answer's doubts are no news.
+        # A doubt goes into the verdict, so it needs no warning.
         with (
             truesize.running_with(run_and_note),
             warnings.catch_warnings(action="ignore", category=ResultWarning),
         ):
             try:
-                return Judged(name, runs, judges.call(self.judge.fault, answer, *case, rng=rng))
+                fault = judges.call(self.judge.fault, answer, *case, rng=rng)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
                 return Judged(name, runs, explain(error), error)
+        # Only a kernel answers for its runs: a reader's test, or a judge, may run a racing one on purpose.
+        if not fault and isinstance(answer, Kernel) and device == "cpu":
+            fault = next((f"it is right only by luck. {run.doubt}" for run in runs if run.doubt), None)
+        return Judged(name, runs, fault)
 
     def on_each_device(self, answer: Any, seed: int) -> Iterator[Judged]:
         """The CPU comes first even with a GPU, where work that is done twice at once can pass by luck."""

@@ -23,6 +23,7 @@ DEFINED = [
 LOCAL_CHECKS = ["-fsanitize=local-bounds", "-fno-sanitize-trap=all", "-Werror=frame-larger-than"]
 FRAME_BYTES_LIMIT = 250_000  # a little less than a thread's stack
 FOR_KERNELS = ["-fno-strict-float-cast-overflow", f"-Wframe-larger-than={FRAME_BYTES_LIMIT}"]
+WITH_LINES = ["-gline-tables-only", "-gno-column-info", "-fdebug-compilation-dir=."]
 SHARED_WITH_VALUE = re.compile(r"\b__shared__\b[^;(){}<=]*=(?!=)")
 
 
@@ -84,7 +85,7 @@ def build(code: Code, entry: str | None, target: str = HOST) -> bytes:
         return built
     # An edited header may give a variable another value or size, so it starts a new set.
     identity = hashlib.sha256(f"{code.globals_id} {job.included}".encode()).hexdigest()
-    return _link_with_globals(built, identity[:16], target)
+    return _link_with_globals(built, identity[:16], isinstance(code, Kernel), target)
 
 
 def check_syntax(code: Code) -> None:
@@ -129,7 +130,11 @@ def _build(job: Job) -> bytes:
         if not job.entry and "dontcall-error" not in module:  # which only the next step would refuse
             return b""
         is_kernel = isinstance(job.code, Kernel) and job.entry
-        module = gpu_rules.for_kernel(module) if is_kernel else gpu_rules.with_common_globals(module)
+        module = (
+            gpu_rules.for_kernel(module, _unset_constants(job, module))
+            if is_kernel
+            else gpu_rules.with_common_globals(module)
+        )
         try:
             object_code = clang.run(
                 module, ["-xir", "-c", "-O3", *(LOCAL_CHECKS if is_kernel else [])], job.target
@@ -137,9 +142,36 @@ def _build(job: Job) -> bytes:
         except CompileError:  # such as inline PTX. Only a compile from the source can name the line
             job.compile(["-xc++", "-c", "-w"])
             raise
-        return object_code if _has_globals(object_code) else clang.link([object_code], job.target)
+        return object_code if _has_globals(object_code) else _link(object_code, bool(is_kernel), job.target)
 
     return cache.cached(job.key, compile_and_link)
+
+
+def _unset_constants(job: Job, module: str) -> set[str]:
+    """The __constant__ variables with no initialiser. In IR they look like those with `= {0}`."""
+    if "wb_constant" not in module:
+        return set()
+    declarations = job.compile(["-xc++", "-S", "-Xclang", "-ast-print"]).decode(errors="replace")
+    marker = r' ?__attribute__\(\(annotate\("wb_constant"\)\)\)'
+    plain = [re.sub(marker, "", line) for line in declarations.split("\n") if re.search(marker, line)]
+    return {
+        found[1]
+        for line in plain
+        if (found := re.fullmatch(r"[^={]*?(\w+)(?:\[\w*\])*(?: __attr.*)?;", line))
+    }
+
+
+def _link(object_code: bytes, is_kernel: bool, target: str) -> bytes:
+    return clang.link([object_code, _looker(target)] if is_kernel else [object_code], target)
+
+
+@functools.cache
+def _looker(target: str) -> bytes:
+    """What the hooks in every kernel call."""
+    return cache.cached(
+        f"look {clang.fingerprint()} {target}",
+        lambda: clang.run("#include <look/look.h>", ["-xc++", "-c"], target),
+    )
 
 
 def _has_globals(built: bytes) -> bool:
@@ -147,9 +179,9 @@ def _has_globals(built: bytes) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _link_with_globals(object_code: bytes, globals_id: str, target: str) -> bytes:
+def _link_with_globals(object_code: bytes, globals_id: str, is_kernel: bool, target: str) -> bytes:
     suffix = gpu_rules.GLOBALS_SUFFIX.encode()
-    return clang.link([object_code.replace(suffix, suffix.rstrip(b"0") + globals_id.encode())], target)
+    return _link(object_code.replace(suffix, suffix.rstrip(b"0") + globals_id.encode()), is_kernel, target)
 
 
 @functools.lru_cache(maxsize=256)
@@ -169,7 +201,7 @@ def _emit_ir(job: Job) -> str:
     if isinstance(job.code, Kernel):
         _refuse_initialised_shared(job.code)
     try:
-        return job.compile(clang.TO_IR).decode()
+        return job.compile([*clang.TO_IR, *(WITH_LINES if isinstance(job.code, Kernel) else [])]).decode()
     except CompileError as error:
         if not job.entry:
             raise

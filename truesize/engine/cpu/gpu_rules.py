@@ -5,8 +5,10 @@ No compiler flag asks for these. Each swaps an instruction for a call, or puts a
 
 import itertools
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Collection, Iterator
 
+from truesize.engine.cpu import hooks
 from truesize.engine.cpu.ir import NAME
 from truesize.engine.cpu.symbols import Symbols
 
@@ -15,6 +17,7 @@ SHARED_SECTION = ', section "__DATA,wb_shared"'  # how wb/run.h marks a __shared
 SHARED_MARGIN_BYTES = 4096
 USES_DYNAMIC_SHARED = "wb_uses_dynamic_shared"
 OUR_VARIABLE = re.compile(r"_ZZ?N2wb|_ZL\d+(threadIdx|blockIdx|blockDim|gridDim)$|wb_|llvm\.")
+CALL_PATH = "_ZN2wb9call_pathEv"
 GLOBALS_SUFFIX = ".wb_global_" + "0" * 16  # the zeros become a Code's globals_id when it is linked
 
 # PTX clamps a shift's count to the width. x86 and arm64 take it modulo the width.
@@ -38,20 +41,38 @@ define internal i{bits} @wb.{op}.i{bits}.f{width}({float} %value) alwaysinline {
 }}"""
 
 
-def for_kernel(module: str) -> str:
+def for_kernel(module: str, unset_constants: Collection[str]) -> str:
     symbols = Symbols(module)
     used = set(symbols.reached_from([symbols.kernel]))
     helpers: set[str] = set()
     steps = itertools.count()
+    askers = _callers_of(CALL_PATH, symbols, used)
 
     def rewrite(function: re.Match[str]) -> str:
         if function[1] not in used:
             return function[0]
         text = _saturating_casts(_clamped_shifts(function[0], helpers), helpers)
-        return _in_lockstep(_aligned_vectors(text), steps)
+        return _with_call_path(_in_lockstep(_aligned_vectors(text), steps), askers)
 
     module = "\n".join([Symbols.replace_parts(with_common_globals(module), rewrite), *sorted(helpers)])
+    module = hooks.with_hooked_copy(module, _spaces(module, used, unset_constants))
     return _with_shared_table(module, used)
+
+
+def _spaces(module: str, used: set[str], unset_constants: Collection[str]) -> dict[str, int]:
+    """The kind of memory that each of the kernel's variables is in."""
+    spaces = {}
+    for name, _, kind, rest in VARIABLE.findall(module):
+        original = name.strip('"').removesuffix(GLOBALS_SUFFIX)
+        if kind != "global" or not {name, original, f'"{original}"'} & used:
+            continue
+        if SHARED_SECTION in rest or original.endswith("wb_dynamic_shared"):
+            spaces[name] = hooks.SHARED
+        elif GLOBALS_SUFFIX in name:
+            spaces[name] = hooks.CONSTANT if hooks.plain_name(name) in unset_constants else hooks.DEVICE
+        elif original.startswith("_ZZN2wb"):
+            spaces[name] = hooks.OWN
+    return spaces
 
 
 def with_common_globals(module: str) -> str:
@@ -158,6 +179,27 @@ def _in_lockstep(function: str, steps: Iterator[int]) -> str:
             lines.append(f"  call void @wb_step(i32 {next(steps)})")
         lines.append(line)
     return "\n".join(lines)
+
+
+def _callers_of(name: str, symbols: Symbols, used: set[str]) -> set[str]:
+    """The functions that lead to this one, directly or not."""
+    return {each for each in used if name in symbols.reached_from([each])} - {name} if name in used else set()
+
+
+def _with_call_path(function: str, askers: set[str]) -> str:
+    """A GPU inlines a helper into both sides of a branch, so `__activemask` in it sees only one side."""
+
+    def between_turns(call: re.Match[str]) -> str:
+        if call[1] not in askers:
+            return call[0]
+        by = zlib.crc32(f"{call.start()} {function}".encode()) >> 1
+        return f"  call void @wb_turn_path(i32 {by})\n{call[0]}\n  call void @wb_turn_path(i32 {-by})"
+
+    return (
+        re.sub(rf"^  (?:%\d+ = )?call [^@\n]*@({NAME})\(.*", between_turns, function, flags=re.M)
+        if askers
+        else function
+    )
 
 
 def _with_shared_table(module: str, used: set[str]) -> str:

@@ -109,9 +109,7 @@ def allocate(
     private = [folding.Stretch(0, size, is_private=True)]
     if fold and contents.can_fold:
         watched = lead + np.append(buffer.watched(), [0, buffer.count - 1]) * buffer.itemsize
-        # Folded another way, a control run also shows where one element has overwritten another.
-        sink_bytes = SINK_BYTES if buffer.decoy is None else SINK_BYTES - 3 * mmap.PAGESIZE
-        private = _fold(base, folding.plan(size, watched, mmap.PAGESIZE, sink_bytes), pattern)
+        private = _fold(base, folding.plan(size, watched, mmap.PAGESIZE, SINK_BYTES), pattern)
     if any(pattern):  # new pages hold zeros already
         for part in private:
             raw[part.start : part.start + part.size].view(storage)[:] = contents.background

@@ -6,6 +6,7 @@ import os
 import re
 import threading
 import time
+from collections.abc import Callable
 from ctypes import POINTER, c_int, c_int64, c_uint, c_uint64, c_void_p
 from typing import Any
 
@@ -55,8 +56,14 @@ class NativeGrid(ctypes.Structure):
     )
 
 
-def execute(library: bytes, launch: Launch, cores: int, is_timing: bool = False) -> Run:
-    """For a timing, nothing is folded, and a first launch warms the memory."""
+def execute(
+    library: bytes,
+    launch: Launch,
+    cores: int,
+    is_timing: bool = False,
+    look: Callable[..., str] | None = None,
+) -> Run:
+    """For a timing, nothing is folded, and a first launch warms the memory. With no cores, it only looks."""
     chosen = launch.chosen_blocks()
     count = launch.block_count if chosen is None else len(chosen)
     starts = {buffer: contents.of(buffer) for buffer in launch.buffers}
@@ -67,9 +74,8 @@ def execute(library: bytes, launch: Launch, cores: int, is_timing: bool = False)
 
     with contextlib.ExitStack() as cleanup:
         buffers = memory.with_widest_guards(cleanup, allocate)
-        rounds = signature.pack(
-            launch, signature.read(library)[1], lambda b: buffers[b].pages.ctypes.data + buffers[b].lead
-        )
+        addresses = {buffer: each.pages.ctypes.data + each.lead for buffer, each in buffers.items()}
+        rounds = signature.pack(launch, signature.read(library)[1], addresses.__getitem__)
         grid = NativeGrid(None if chosen is None else chosen.ctypes.data, 0, count, launch.shared_bytes)
         grid.tiled = _tiled(list(buffers.values()))
         catch_faults = child.load(library).wb_catch_faults
@@ -78,6 +84,9 @@ def execute(library: bytes, launch: Launch, cores: int, is_timing: bool = False)
         _set_constants(library, launch)
         for buffer, allocation in buffers.items():
             allocation.fill(starts[buffer])
+        doubt = look(child.load(library), launch, rounds, addresses) if look else ""
+        if not cores:
+            return Run([], "CPU", 0, whole_grid=False, doubt=doubt)
 
         # Two cores must not map the same tile, and only chosen blocks have tiles.
         team = Cores(cleanup, library, launch, grid, cores if chosen is None and not is_timing else 1)
@@ -89,7 +98,7 @@ def execute(library: bytes, launch: Launch, cores: int, is_timing: bool = False)
 
     whole_grid = count == launch.block_count
     where = "CPU, whole grid" if whole_grid else f"CPU, {count:,} of {launch.block_count:,} blocks"
-    return Run(outputs, where, seconds, whole_grid)
+    return Run(outputs, where, seconds, whole_grid, doubt)
 
 
 class Cores:

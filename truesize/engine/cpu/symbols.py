@@ -32,9 +32,9 @@ class Symbols:
     def references(self, name: str) -> list[str]:
         return [found for found in dict.fromkeys(REFERENCE.findall(self.parts[name])) if found in self.parts]
 
-    def reached_from(self, roots: Iterable[str]) -> list[str]:
+    def reached_from(self, roots: Iterable[str], without: Iterable[str] = ()) -> list[str]:
         reached = list(dict.fromkeys(root for root in roots if root in self.parts))
-        seen = set(reached)
+        seen = {*reached, *without}
         for name in reached:
             new = [found for found in self.references(name) if found not in seen]
             seen.update(new)

@@ -32,6 +32,5 @@ class Cuda:
         result = self.worker.call(
             jobs.execute, launch, for_timing, progress=progress, cpu_seconds=seconds, memory_bytes=None
         )
-        if not launch.is_control:
-            sys.stdout.write(self.worker.output)
+        sys.stdout.write(self.worker.output)
         return result

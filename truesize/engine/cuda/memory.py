@@ -36,7 +36,7 @@ def allocate(cleanup: ExitStack, buffer: Buffer, is_plain: bool = False) -> int:
         stretches = [folding.Stretch(0, size, is_private=True)]
         if start.can_fold:
             watched_bytes = lead + buffer.watched() * buffer.itemsize
-            stretches = _plan(size, watched_bytes, granule, is_control=buffer.decoy is not None)
+            stretches = _plan(size, watched_bytes, granule)
         address, fresh = base + lead, _map(cleanup, base, stretches) if size else []
     on_exit(cleanup, driver.cuCtxSynchronize)  # freeing memory does not wait for the work queued on it
     for first, size in fresh:
@@ -101,13 +101,11 @@ def _spans(positions: np.ndarray, itemsize: int) -> Iterator[tuple[int, np.ndarr
         yield first, members, flat[members] - first
 
 
-def _plan(size: int, watched_bytes: np.ndarray, granule: int, is_control: bool) -> list[folding.Stretch]:
+def _plan(size: int, watched_bytes: np.ndarray, granule: int) -> list[folding.Stretch]:
     """The driver maps only whole allocations, so the gaps are filled from sinks of a few fixed sizes."""
     largest = 8 * granule
     while largest < min(size / MAPPINGS_WANTED, SINK_BYTES_LIMIT):
         largest *= 2
-    if is_control:  # so that other elements share their memory than in the first run
-        largest //= 2
     stretches = []
     for part in folding.plan(size, watched_bytes, granule, largest):
         start, end, piece = part.start, part.start + part.size, part.size if part.is_private else largest

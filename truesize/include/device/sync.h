@@ -13,25 +13,36 @@ namespace wb {
 
 inline unsigned lane() { return thread_rank() % 32; }
 
+// What the lanes of this warp last showed.
+template <class T> struct Shown {
+    const T* slots;
+    unsigned first;
+    const T& operator[](unsigned lane) const { return slots[2 * (first + lane) + side_shown(first + lane)]; }
+};
+
 // Shows `value` to the warp, and gives read(values by lane, lanes that came).
 template <class T, class Read> auto exchange(unsigned mask, T value, Read read) {
-    alignas(T) static char storage[1024 * sizeof(T)];  // T may have no default constructor
+    alignas(T) static char storage[2 * 1024 * sizeof(T)];  // T may have no default constructor
     T* const slots = reinterpret_cast<T*>(storage);
     const unsigned rank = thread_rank();
-    slots[rank] = value;
+    slots[2 * rank + next_side()] = value;
     const unsigned came = warp_wait(mask);
-    const auto result = read(slots + rank / 32 * 32, came);
-    warp_wait(mask);  // or a fast lane would overwrite its slot before the others had read it
-    return result;
+    return read(Shown<T>{slots, rank / 32 * 32}, came);
 }
 
+inline void absent_lane(unsigned) {}  // a look marks the value that is given in its place
+
 template <class T> T shuffle(unsigned mask, T value, unsigned source) {
-    return wb::exchange(mask, value, [&](T* values, unsigned came) { return came >> source % 32 & 1 ? values[source % 32] : value; });
+    return wb::exchange(mask, value, [&](Shown<T> values, unsigned came) {
+        if (came >> source % 32 & 1) return values[source % 32];
+        absent_lane(source % 32);
+        return value;
+    });
 }
 
 // Combines the values of those lanes of `among` that came, lowest first. With none, gives T().
 template <class T, class Combine> T fold(unsigned mask, T value, Combine combine, unsigned among = ~0u) {
-    return wb::exchange(mask, value, [&](T* values, unsigned came) {
+    return wb::exchange(mask, value, [&](Shown<T> values, unsigned came) {
         if constexpr (__is_constructible(T))
             if (!(came & among)) return T();
         came &= among;
@@ -43,7 +54,7 @@ template <class T, class Combine> T fold(unsigned mask, T value, Combine combine
 
 // The lanes that came with a value that passes `test`.
 template <class T, class Test> unsigned lanes_where(unsigned mask, T value, Test test) {
-    return wb::exchange(mask, value, [&](T* values, unsigned came) {
+    return wb::exchange(mask, value, [&](Shown<T> values, unsigned came) {
         unsigned found = 0;
         for (; came; came &= came - 1)
             if (test(values[__builtin_ctz(came)])) found |= 1u << __builtin_ctz(came);
@@ -93,10 +104,10 @@ template <class T> unsigned __match_all_sync(unsigned mask, T value, int* all_al
     return alike ? mask : 0;
 }
 
-// An empty mask waits for no one: it gathers the lanes that stop here of their own accord. `place` tells apart
-// those that stopped in different branches.
+// An empty mask waits for no one: it gathers the lanes that stop here of their own accord. `place` and the
+// calls that led there tell apart those that stopped in different branches.
 inline unsigned __activemask(unsigned place = __builtin_LINE() << 10 | __builtin_COLUMN()) {
-    return __match_any_sync(wb::warp_wait(0), place);
+    return __match_any_sync(wb::warp_wait(0), place ^ wb::call_path());
 }
 
 #define WB_REDUCE(name, T, ...)                                             \

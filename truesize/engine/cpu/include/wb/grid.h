@@ -84,6 +84,10 @@ inline void catch_faults(Grid* described) {
     for (int number : fatal) sigaction(number, &action, nullptr);
 }
 
+inline void fence() {
+    if (is_sharing) __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
 template <int Bytes> struct Word { using type = uint64_t; };
 template <> struct Word<4> { using type = uint32_t; };
 template <> struct Word<2> { using type = uint16_t; };
@@ -111,4 +115,4 @@ template <class T, class Change> WB_INLINE T update(T* address, Change change) {
 
 // device/atomics.h and device/memory.h have plain forms of these, for one core.
 #define WB_UPDATE(T, address, ...) return wb::update<T>(address, [&](const T old) -> T { return __VA_ARGS__; })
-#define WB_FENCE() (wb::is_sharing ? __atomic_thread_fence(__ATOMIC_SEQ_CST) : void())
+#define WB_FENCE() wb::fence()

@@ -1,4 +1,4 @@
-// What a %%kernel cell is compiled with on the CPU. gpu_rules.py adds the calls to wb_step and wb_check_aligned.
+// What a %%kernel cell is compiled with on the CPU. gpu_rules.py adds the calls to wb_step and its kin.
 #pragma once
 
 #include <wb/grid.h>
@@ -7,6 +7,8 @@
 
 #undef __shared__
 #define __shared__ static __attribute__((section("__DATA,wb_shared")))
+#undef __constant__
+#define __constant__ __attribute__((annotate("wb_constant")))
 
 extern "C" {
 
@@ -17,6 +19,8 @@ struct WbShared {
 extern const WbShared wb_shared_arrays[];  // listed by gpu_rules.py, up to an empty entry
 
 void wb_step(unsigned place) { wb::step(place); }
+
+void wb_turn_path(unsigned by) { wb::running->path += by; }
 
 void __ubsan_handle_local_out_of_bounds_abort() {
     wb::report_place();
@@ -116,6 +120,10 @@ inline int64_t position() { return blocks_done * 1024 + (*(volatile bool*)&has_w
     WB_EXPORT constexpr auto wb_kernel = wb::kernel_named(&__VA_ARGS__);                                \
     WB_EXPORT const auto wb_signature = wb::describe(wb_kernel);                                        \
     WB_EXPORT void wb_catch_faults(wb::Grid* wb_g) { wb::catch_faults(wb_g); }                          \
+    WB_EXPORT bool wb_map_tile(char* wb_a) { return wb::map_tile(wb_a); }                               \
+    extern "C" void wb_run_thread(void* wb_k, const uint64_t* wb_a) {                                   \
+        wb::is_sharing = false, wb::call(reinterpret_cast<decltype(+wb_kernel)>(wb_k), wb_a);           \
+    }                                                                                                   \
     WB_EXPORT int64_t wb_position() { return wb::position(); }                                          \
     WB_EXPORT void wb_run_blocks(const wb::Launch* wb_l, wb::Grid* wb_g, int wb_n, wb::Mode wb_m) {     \
         wb::run_blocks<wb_kernel>(wb_l, wb_g, wb_n, wb_m);                                              \

@@ -63,7 +63,7 @@ struct Fiber {
     void* stack;
     State state;
     uint3 thread;
-    unsigned rank, mask, arrived, place, rounds_behind;
+    unsigned rank, mask, arrived, place, rounds_behind, path;
     int vote;
 };
 
@@ -74,6 +74,7 @@ static void* scheduler;
 static volatile unsigned running_rank;  // for a crash to name: the optimiser may store threadIdx late
 static unsigned fiber_count, threads_started, block_threads, lanes_in_step;
 static int block_votes, block_voters;
+static unsigned sides_written[32], sides_shown[32];  // a bit for each lane
 static bool abandoned, has_waited;
 
 // The thread's number within its block, with x fastest.
@@ -100,6 +101,14 @@ inline unsigned warp_wait(unsigned mask) {
     return running->arrived;
 }
 
+// A lane has two slots for what it shows its warp, and uses them in turn. So it can go on to its next shuffle
+// while slower lanes still read the last.
+inline unsigned next_side() { return (sides_written[running_rank / 32] ^= 1u << running_rank % 32) >> running_rank % 32 & 1; }
+inline unsigned side_shown(unsigned rank) { return sides_shown[rank / 32] >> rank % 32 & 1; }
+
+// Differs between threads that came here through different calls. gpu_rules.py keeps it up to date.
+inline unsigned call_path() { return running->path; }
+
 // Waits for the lanes of this warp that are at an earlier place in the code, as a warp in lockstep would.
 inline void step(unsigned place) {
     if (block_threads < 2) return;
@@ -120,19 +129,25 @@ inline void step(unsigned place) {
 inline bool release_warps(bool anyway) {
     bool released = false;
     for (unsigned first = 0, end = 0; first < fiber_count; first = end) {
-        unsigned alive = 0;
-        for (end = first; end < fiber_count && fibers[end].rank / 32 == fibers[first].rank / 32; ++end)
-            if (fibers[end].state != State::done) alive |= 1u << fibers[end].rank % 32;
-        for (unsigned leader = first; leader < end; ++leader) {
-            if (fibers[leader].state != State::at_warp) continue;
-            const unsigned mask = fibers[leader].mask;
+        const unsigned warp = fibers[first].rank / 32;
+        unsigned alive = 0, waiting = 0;
+        Fiber* lanes[32];
+        for (end = first; end < fiber_count && fibers[end].rank / 32 == warp; ++end) {
+            const unsigned lane = fibers[end].rank % 32;
+            lanes[lane] = &fibers[end];
+            alive |= unsigned(fibers[end].state != State::done) << lane;
+            waiting |= unsigned(fibers[end].state == State::at_warp) << lane;
+        }
+        while (waiting) {
+            const unsigned mask = lanes[__builtin_ctz(waiting)]->mask;
             unsigned group = 0;
-            for (unsigned i = first; i < end; ++i)
-                if (fibers[i].state == State::at_warp && fibers[i].mask == mask) group |= 1u << fibers[i].rank % 32;
+            for (unsigned rest = waiting; rest; rest &= rest - 1)
+                if (lanes[__builtin_ctz(rest)]->mask == mask) group |= rest & -rest;
+            waiting &= ~group;
             if (!anyway && (mask & alive & ~group)) continue;
-            for (unsigned i = first; i < end; ++i)
-                if (fibers[i].state == State::at_warp && fibers[i].mask == mask)
-                    fibers[i].state = State::ready, fibers[i].arrived = group;
+            for (unsigned rest = group; rest; rest &= rest - 1)
+                lanes[__builtin_ctz(rest)]->state = State::ready, lanes[__builtin_ctz(rest)]->arrived = group;
+            sides_shown[warp] = (sides_shown[warp] & ~group) | (sides_written[warp] & group);
             released = true;
         }
     }
@@ -189,9 +204,13 @@ inline void begin(const Launch* described) {
     block_threads = blockDim.x * blockDim.y * blockDim.z;
 }
 
-// Runs every thread of the block numbered `number`, with x fastest.
+// Blocks are numbered with x fastest.
+inline uint3 block_index(int64_t number) {
+    return {unsigned(number % gridDim.x), unsigned(number / gridDim.x % gridDim.y), unsigned(number / gridDim.x / gridDim.y)};
+}
+
 template <class Thread> void run_block(int64_t number) {
-    blockIdx = {unsigned(number % gridDim.x), unsigned(number / gridDim.x % gridDim.y), unsigned(number / gridDim.x / gridDim.y)};
+    blockIdx = block_index(number);
     fiber_count = threads_started = 0;
     abandoned = has_waited = false;
     while (threads_started < block_threads && !abandoned) {
@@ -199,7 +218,7 @@ template <class Thread> void run_block(int64_t number) {
         char* top = launch->stacks + (fiber_count + 1) * stack_bytes - fiber_count % 32 * 320;
         void** frame = reinterpret_cast<void**>(top) - WB_FRAME_WORDS;
         frame[WB_RETURN_WORD] = reinterpret_cast<void*>(fiber_main<Thread>);
-        fibers[fiber_count].stack = frame;
+        fibers[fiber_count].stack = frame, fibers[fiber_count].path = 0;
         resume(fibers[fiber_count]);
         threads_started = fibers[fiber_count++].rank + 1;
     }
