@@ -2,9 +2,12 @@
 
 import os
 import random
+import statistics
 import sys
 import tempfile
 import time
+import timeit
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +15,7 @@ import numpy as np
 import workbook as wb
 from benchmarks.measure import MIB, median_seconds, not_measured, report, watch
 from tests.support.cells import Notebook
-from truesize.engine import device
+from truesize.engine import device, safeguards
 from truesize.engine.cpu.backend import Cpu, usable_cores
 
 DRAW = """
@@ -23,6 +26,21 @@ book.run("launch")
 for _ in range(60):
     book["lesson"].draw(book["launch"], book["faulty"], {n}).png()
 """
+SUMS = wb.Kernel("""
+__global__ void tree(const int* x, int* sum) {
+    __shared__ int s[256];
+    s[threadIdx.x] = x[blockIdx.x * 256 + threadIdx.x];
+    for (int d = 128; d; d /= 2) {
+        __syncthreads();
+        if (threadIdx.x < d) s[threadIdx.x] += s[threadIdx.x + d];
+    }
+    if (threadIdx.x == 0) atomicAdd(sum, s[0]);
+}
+__global__ void shuffle(const int* x, int* sum) {
+    int v = x[blockIdx.x * 256 + threadIdx.x];
+    for (int d = 16; d; d /= 2) v += __shfl_down_sync(~0u, v, d);
+    if (threadIdx.x % 32 == 0) atomicAdd(sum, v);
+}""")
 
 
 def main() -> None:
@@ -56,6 +74,48 @@ def main() -> None:
     report("Threads a second, whole grid of 100000 x 100000", ours / 1e6, "million")
     report("Threads a second in Numba's CUDA simulator, 256 x 256", theirs, "")
     report("Ours against Numba's", ours / theirs, "times", least=30_000)
+
+    def lesson() -> None:
+        for cell in ("small-run", "faulty-rows"):
+            book.run(cell)
+        draw(100_000)
+
+    grid = replace(book["launch"](book["faulty"], (30_000, 30_000), 0, 0), blocks=None)
+    report(
+        "Warm lesson cells, with a look for races against without",
+        cost_of_looking(lesson, 21),
+        "times",
+        most=1.2,
+    )
+    report(
+        "Whole grid of 30000 x 30000, the same", cost_of_looking(lambda: wb.run(grid), 5), "times", most=1.1
+    )
+    report("A sum by shuffles, against a tree in shared memory", shuffle_against_tree(), "times", most=1)
+
+
+def in_turns(first: Callable[[], float], second: Callable[[], float], repeats: int) -> float:
+    """The ratio of two timings. They take turns, so that a busy machine slows both alike."""
+    first(), second()
+    return statistics.median(first() / second() for _ in range(repeats))
+
+
+def cost_of_looking(action: Callable[[], object], repeats: int) -> float:
+    def seconds(looks: bool) -> float:
+        backend = Cpu(device.cpu_worker, looks=looks)
+        with device.running_with(lambda launch: safeguards.run(launch, backend.run)):
+            return timeit.timeit(action, number=1)
+
+    return in_turns(lambda: seconds(True), lambda: seconds(False), repeats)
+
+
+def shuffle_against_tree() -> float:
+    def seconds(name: str, n: int = 2**22) -> float:
+        args = [wb.Buffer("int32", n, 1), wb.Buffer("int32", 1)]
+        run = wb.run(wb.Launch(SUMS, n // 256, 256, args, name=name), "cpu")
+        assert run.outputs[1] == n and not run.doubt
+        return run.seconds
+
+    return in_turns(lambda: seconds("shuffle"), lambda: seconds("tree"), 7)
 
 
 def compare_array_and_buffer(n: int = 2**25) -> None:

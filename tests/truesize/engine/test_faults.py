@@ -200,7 +200,7 @@ busy.call(exec, "import itertools; sum(itertools.repeat(0))", cpu_seconds=300)
 def test_many_processes_share_a_cold_cache(tmp_path):
     notebooks = [python(RUN + "print(run(9))", WORKBOOK_CACHE=str(tmp_path)) for _ in range(8)]
     assert [notebook.communicate()[0] for notebook in notebooks] == ["7\n"] * 8
-    assert len(entries_of(tmp_path)) == 2  # our headers, and the kernel
+    assert len(entries_of(tmp_path)) == 3  # our headers, what the hooks call, and the kernel
 
 
 def entries_of(folder):

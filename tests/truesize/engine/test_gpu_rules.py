@@ -12,7 +12,7 @@ import pytest
 import workbook as wb
 from truesize.engine import device
 from truesize.engine.cpu.backend import Cpu
-from truesize.errors import CompileError, InputError
+from truesize.errors import CompileError, InputError, ResultWarning
 
 WARPS = wb.Kernel("""#include <cooperative_groups.h>
 __device__ void last_warp(volatile int* s, int t) {
@@ -166,7 +166,8 @@ def test_a_near_miss_is_an_error(which, good, bad, told):
 
 @pytest.mark.usefixtures("on_cpu")
 def test_unset_memory_is_junk_in_every_block():
-    [x] = wb.run(wb.Launch(MEMORY, 2, 1, [wb.Buffer("float32", 10), 4, 10], shared_bytes=64)).outputs
+    with pytest.warns(ResultWarning, match="Nothing has set"):
+        [x] = wb.run(wb.Launch(MEMORY, 2, 1, [wb.Buffer("float32", 10), 4, 10], shared_bytes=64)).outputs
     assert (x[:3] > 1e38).all() and np.isnan(x[3])
 
 

@@ -11,7 +11,7 @@ import torch
 
 import workbook as wb
 from tests.support.cells import ROOT
-from truesize.engine import device, folding, safeguards
+from truesize.engine import device, folding
 from truesize.engine.cpu.host import HostCode
 from truesize.errors import CompileError, InputError, ResultWarning
 
@@ -188,17 +188,10 @@ def test_a_result_that_needs_overwritten_elements_is_doubted():
             run(which)
 
 
-def test_a_kernel_that_only_writes_a_huge_buffer_needs_no_control_run():
-    kernel = wb.Kernel("template <class T> __global__ void k(T* to, T* from) { *to = *from; }")
+def test_a_copy_between_huge_buffers_is_not_doubted():
+    kernel = wb.Kernel("template <class T> __global__ void k(T* to, T* from) { *to = from[9999]; }")
     buffers = [wb.Buffer("int32", HUGE, 1, watch=[0]) for _ in range(2)]
-    launches = []
-
-    def run(launch):
-        launches.append(launch)
-        return device.current_device().backend.run(launch)
-
-    safeguards.run(wb.Launch(kernel, 1, 1, buffers, name="k<int>"), run)
-    assert len(launches) == 1
+    assert not wb.run(wb.Launch(kernel, 1, 1, buffers, name="k<int>")).doubt
 
 
 HOST = """struct Counter { int count; Counter() { count = atoi(getenv("?") ?: "0"); } } zähler;

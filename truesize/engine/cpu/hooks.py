@@ -36,6 +36,7 @@ ABSENT_LANE = "_ZN2wb11absent_laneEj"
 LEFT_OUT = ("printf", "puts", "putchar", "wb_check_aligned", "wb_turn_path")
 DECLARATIONS = """
 declare void @wb_look_cut()
+declare void @wb_look_ticket()
 declare void @wb_look_lend(ptr)
 declare void @wb_look_branch(i64, i64)
 declare i64 @wb_look_absent(i64, i32)
@@ -153,6 +154,7 @@ class Copy:
         self.numbers = itertools.count()
         self.node, self.position = node, 0
         self.simple = self._simple_variables()
+        self.used = set(re.findall(r"(%\d+)\b(?! =)", "\n".join(self.body)))
         checked = (
             i for i, line in enumerate(self.body) if re.search(r"call .*atomic(CAS|Max|Min|Or|And)", line)
         )
@@ -311,6 +313,8 @@ class Copy:
                     )
             self.lines.append(f"  store {self.site()}, ptr @wb_look_site")
             self.lines.append(f"{assigned}call {returns}{copy}({call[3]})")
+            if not self.is_ours and re.search("atomic|Atomic", name) and result in self.used:
+                self.hook("ticket")
             return self.emit("load i64, ptr @wb_look_result") if result else "0"
         else:
             self.before_outside_call(name, returns, args)

@@ -110,10 +110,7 @@ inline Mark read_cell(Cell& cell, Region& region, const Access& access, Site sit
     return starts_unknown && !cell.is_set ? mark_from(&region, cell.address, 0, site) : cell.mark;
 }
 
-inline void write_cell(Cell& cell, Region& region, Access access, bool changes) {
-    const Access& read = cell.reads[0];
-    if (read.time > cell.write.time && read.time > block->barrier && read.thread == access.thread && read.block == access.block)
-        access.how |= is_update;
+inline void write_cell(Cell& cell, Region& region, const Access& access, bool changes) {
     // To store what is there already harms no one.
     if (changes || (access.how & is_update && access.how & is_volatile)) {
         if (clash(cell.write, access, true, region))
@@ -121,8 +118,9 @@ inline void write_cell(Cell& cell, Region& region, Access access, bool changes) 
         for (const Access& earlier : cell.reads)
             if (clash(earlier, access, false, region)) tell_race(region, cell.address, earlier, false, access, true, false);
     }
+    // The block that drew the last ticket knows that the others have drawn theirs, and may reset the counter.
     for (const Access& atomic : cell.atomics)
-        if (clash(atomic, access, true, region)) tell_race(region, cell.address, atomic, true, access, true, false);
+        if (atomic.time > block->last_ticket && clash(atomic, access, true, region)) tell_race(region, cell.address, atomic, true, access, true, false);
     if (access.how & is_atomic) remember(cell.atomics, access);
     else cell.write = access;
     if (region.untrue && !is_watched(region, cell.address)) note_unwatched(region, cell.address), region.was_written = true;

@@ -41,7 +41,7 @@ template <class... Values> [[noreturn]] void tell(const char* format, Values... 
 }
 
 inline Words verb(const Access& access, bool writes) {
-    return words("%s", !writes ? "reads" : access.how & is_atomic ? "atomically changes" : "writes");
+    return words("%s", access.how & is_atomic ? "atomically changes" : writes ? "writes" : "reads");
 }
 
 [[noreturn]] inline void tell_race(const Region& region, const char* address, const Access& first, bool first_writes,

@@ -45,6 +45,7 @@ void wb_look_branch(Mark mark, Site site) {
 }
 
 Mark wb_look_absent(Site site, unsigned lane) { return mark_from(nullptr, nullptr, lane, site); }
+void wb_look_ticket() { block->last_ticket = now; }  // the result of an atomic is used
 void wb_look_fence(Site) { fence(true); }
 void wb_look_fence_block(Site) { fence(false); }
 
@@ -86,6 +87,7 @@ Mark wb_look_read(char* address, size_t bytes, Site site, unsigned how) {
     if (how & is_atomic && lanes_in_step) wb_look_step(site, ~0u);  // as wb::update does
     if (region->untrue) me().decided_by = 0;                        // it has moved on to another element
     me().volatiles += how & is_volatile;
+    me().last_read[1] = me().last_read[0], me().last_read[0] = address;
     const Access access = access_at(site, how);
     if (how & (is_atomic | is_volatile)) block->acquired = now;
     for_cells(address, bytes, region, [&](Cell& cell, int) { mark |= read_cell(cell, *region, access, site); });
@@ -103,9 +105,11 @@ void wb_look_write(char* address, const char* value, size_t bytes, Site site, un
     count_step();
     if (of_address) use(of_address, site), use(of_address & ~Mark(~0u), site, region, address), cut();
     me().volatiles += how & is_volatile;
-    const Access access = access_at(site, how);
+    const bool was_read = address == me().last_read[0] || address == me().last_read[1];
+    const Access access = access_at(site, was_read ? how | is_update : how);
     note_store(site);
     if (how & (is_atomic | is_volatile)) publish();
+    if (how & is_atomic) block->last_atomic = now;
     mark |= me().decided_by;
     for_cells(address, bytes, region, [&](Cell& cell, unsigned size) {
         const char* const stored = value + (cell.address - address);
@@ -211,6 +215,7 @@ WB_EXPORT void wb_look(Look* described) {
     begin(&asked->launch);
     wb_look_blockDim = blockDim, wb_look_gridDim = gridDim;
     list_variables();
+    memset(wb_look_marks, 0, sizeof wb_look_marks);
     cells_limit = (asked->memory_bytes - bucket_count * sizeof *buckets) / (sizeof(Cell) + sizeof(Undo));
     buckets = static_cast<uint32_t*>(memset(asked->memory, 0, bucket_count * sizeof *buckets));
     cells = reinterpret_cast<Cell*>(buckets + bucket_count);

@@ -18,8 +18,9 @@ inline bool is_ordered(const Access& earlier) {
         if (earlier.thread == running_rank || earlier.time <= block->barrier) return true;
         if (earlier.thread / 32 == running_rank / 32 && earlier.time <= me().met[earlier.thread % 32]) return true;
     }
-    // A fence and then a signal on their side, and a look at a signal on ours.
-    return earlier.time <= theirs.published[!is_same_block] && earlier.time < block->acquired;
+    // A fence and then a signal on their side, and a look at a signal on ours. Older code has `volatile` for a fence.
+    const uint32_t published = theirs.published[!is_same_block], if_volatile = earlier.how & is_volatile ? theirs.last_atomic : 0;
+    return (earlier.time <= published || earlier.time <= if_volatile) && earlier.time < block->acquired;
 }
 
 // Whether two accesses to one place, of which at least one writes, may come in any order without harm.

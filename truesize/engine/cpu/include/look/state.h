@@ -59,13 +59,14 @@ enum How : uint8_t { plain = 0, is_volatile = 1, is_atomic = 2, is_peek = 4, is_
 
 struct Block {
     int64_t number;
-    uint32_t round_began, barrier, acquired;
+    uint32_t round_began, barrier, acquired, last_atomic, last_ticket;
     uint32_t fenced[2], published[2];  // within the block, and beyond it
 };
 
 struct Thread {
     uint32_t met[32];  // what each lane of its warp did up to this time comes before whatever it does next
     uint64_t decided_by;
+    const char* last_read[2];
     Site waits_at, last_store;
     uint32_t last_store_time, steps_over;
     uint16_t volatiles;

@@ -211,7 +211,7 @@ inline uint3 block_index(int64_t number) {
 
 template <class Thread> void run_block(int64_t number) {
     blockIdx = block_index(number);
-    fiber_count = threads_started = 0;
+    fiber_count = threads_started = lanes_in_step = 0;
     abandoned = has_waited = false;
     while (threads_started < block_threads && !abandoned) {
         // The tops are staggered, or they would all compete for the same lines of the CPU's cache.
