@@ -182,8 +182,8 @@ class Copy:
             self.marks[parameter.split()[-1]] = self.emit(f"load i64, ptr {_argument_mark(i)}")
         if self.name.startswith("_ZN2wb6Atomic"):  # a cuda::atomic is its own fence
             self.hook("fence", "i64 0")
-        for self.position, line in enumerate(self.body):
-            self.node = ir.debug_node(line) or self.node
+        for position, line in enumerate(self.body):
+            self.position, self.node = position, ir.debug_node(line) or self.node
             self.instruction(ir.without_metadata(line))
         head = f"define internal {result}{_copy_of(self.name)}({', '.join(declared)}) noinline optnone {{"
         return "\n".join([head, *self.lines, "}"])

@@ -37,6 +37,8 @@ static Grid* grid;
 static bool is_sharing;
 static int64_t atomics_done;
 
+#pragma clang optimize off  // these seldom run, and every compile would wait for them
+
 inline void say_where() {
     dprintf(2, "It happened in block (%u, %u, %u), thread (%u, %u, %u).\n", blockIdx.x, blockIdx.y, blockIdx.z,
             running_rank % blockDim.x, running_rank / blockDim.x % blockDim.y, running_rank / blockDim.x / blockDim.y);
@@ -83,6 +85,8 @@ inline void catch_faults(Grid* described) {
     constexpr int fatal[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
     for (int number : fatal) sigaction(number, &action, nullptr);
 }
+
+#pragma clang optimize on
 
 inline void fence() {
     if (is_sharing) __atomic_thread_fence(__ATOMIC_SEQ_CST);

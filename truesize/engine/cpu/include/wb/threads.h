@@ -125,10 +125,26 @@ inline void step(unsigned place) {
     __builtin_unreachable();
 }
 
+// The usual case, and worth its speed: a full warp waits, and all its lanes name the whole of it.
+inline bool release_whole_warp(Fiber* lanes) {
+    if (lanes + 32 > fibers + fiber_count || lanes->rank % 32 || lanes[31].rank != lanes->rank + 31) return false;
+#pragma nounroll
+    for (Fiber* lane = lanes; lane < lanes + 32; ++lane)
+        if (lane->state != State::at_warp || lane->mask != ~0u) return false;
+#pragma nounroll
+    for (Fiber* lane = lanes; lane < lanes + 32; ++lane) lane->state = State::ready, lane->arrived = ~0u;
+    sides_shown[lanes->rank / 32] = sides_written[lanes->rank / 32];
+    return true;
+}
+
 // Releases each group of lanes that waits for no one else. With `anyway`, releases every group.
 inline bool release_warps(bool anyway) {
     bool released = false;
     for (unsigned first = 0, end = 0; first < fiber_count; first = end) {
+        if (release_whole_warp(fibers + first)) {
+            end = first + 32, released = true;
+            continue;
+        }
         const unsigned warp = fibers[first].rank / 32;
         unsigned alive = 0, waiting = 0;
         Fiber* lanes[32];
