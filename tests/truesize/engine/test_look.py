@@ -1,4 +1,5 @@
 """What depends on the order of threads, or on a value that was made up, is told. Sound code is silent."""
+# ruff: noqa: E501 (each kernel is easier to read on one line)
 
 import sys
 import warnings
@@ -60,6 +61,7 @@ TOLD = {
     "a later block's element": ("if (i < 511) x[i] = x[i + 1] + 1;", "thread 0 of block 0 reads.*thread 1 "),
     "a __device__ variable": ("total += 4;", "__device__ `total`"),
     "no barrier": ("s[t] = t; if (t) x[i] = s[t - 1];", "byte 0 of __shared__ `s`.*__syncthreads"),
+    "a read before the write": ("s[t] = t; x[i] = s[t ^ 1];", "race: thread 0 .* reads.*thread 1 .* writes"),
     "no second barrier": (
         "s[t] = t; __syncthreads(); x[i] = s[127]; s[t] = 0;",
         "reads byte 508.*127 of block 0 writes",
@@ -207,14 +209,23 @@ def test_an_arange_is_doubted_where_an_output_rests_on_its_missing_part(which, w
 @pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's packages exist only on Linux")
 def test_a_gpu_run_is_doubted_in_the_same_words():
     racing = wb.Launch(SAMPLED, 2, 2, [wb.Buffer("int32", 1), 0, 1])
-    table = wb.Kernel("""__device__ int places[2];
-    __global__ void fill() { places[threadIdx.x] = threadIdx.x; }
-    __global__ void scatter(int* x) { x[places[threadIdx.x]] = threadIdx.x + 1; }""")
-    with standin.as_the_card(), pytest.warns(ResultWarning, match="race") as told:
+    with standin.as_the_card(), pytest.warns(ResultWarning, match="race"):
         run = wb.run(racing)
-        wb.run(wb.Launch(table, 1, 2, [], name="fill"))  # which the CPU never learns of
-        wb.run(wb.Launch(table, 1, 2, [wb.Buffer("int32", 2)], name="scatter"))
-    assert len(told) == 1 and "CPU" not in run.where and run.doubt == doubt_of(racing)
+    assert "CPU" not in run.where and run.doubt == doubt_of(racing)
+
+
+def test_what_only_the_gpu_holds_makes_no_finding():
+    kernel = wb.Kernel("""__device__ int places[2];  // which an earlier launch may have filled
+    __global__ void scatter(int* x) { x[places[threadIdx.x]] = threadIdx.x + 1; }""")
+    launch = wb.Launch(kernel, 1, 2, [wb.Buffer("int32", 2)])
+    assert doubt_of(launch) and not Cpu(device.cpu_worker).doubt_for_gpu(launch)
+
+
+def test_a_look_does_not_overflow_the_stack_where_the_kernel_would_not():
+    kernel = wb.Kernel("""__device__ int depth(int n) { return n ? 1 + depth(n - 1) : 0; }
+    __device__ int roomy() { int unused[100000]; unused[0] = 5; return unused[0]; }
+    __global__ void k(int* x) { x[threadIdx.x] = threadIdx.x ? depth(100000) : roomy(); }""")
+    assert wb.run(wb.Launch(kernel, 1, 2, [wb.Buffer("int32", 2)]), "cpu").outputs[0].tolist() == [5, 100000]
 
 
 def test_a_constant_that_the_launch_gives_is_set():

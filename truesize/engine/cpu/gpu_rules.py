@@ -17,6 +17,7 @@ SHARED_SECTION = ', section "__DATA,wb_shared"'  # how wb/run.h marks a __shared
 SHARED_MARGIN_BYTES = 4096
 USES_DYNAMIC_SHARED = "wb_uses_dynamic_shared"
 OUR_VARIABLE = re.compile(r"_ZZ?N2wb|_ZL\d+(threadIdx|blockIdx|blockDim|gridDim)$|wb_|llvm\.")
+ZERO = r"(?:zeroinitializer|0|0\.0+e\+00|null)"
 CALL_PATH = "_ZN2wb9call_pathEv"
 GLOBALS_SUFFIX = ".wb_global_" + "0" * 16  # the zeros become a Code's globals_id when it is linked
 
@@ -69,7 +70,8 @@ def _spaces(module: str, used: set[str], unset_constants: Collection[str]) -> di
         if SHARED_SECTION in rest or original.endswith("wb_dynamic_shared"):
             spaces[name] = hooks.SHARED
         elif GLOBALS_SUFFIX in name:
-            spaces[name] = hooks.CONSTANT if hooks.plain_name(name) in unset_constants else hooks.DEVICE
+            is_unset = re.search(f" {ZERO},", rest) and hooks.plain_name(name) in unset_constants
+            spaces[name] = hooks.CONSTANT if is_unset else hooks.DEVICE
         elif original.startswith("_ZZN2wb"):
             spaces[name] = hooks.OWN
     return spaces
@@ -208,9 +210,7 @@ def _with_shared_table(module: str, used: set[str]) -> str:
 
     def with_margin(variable: re.Match[str]) -> str:
         name, _, _, rest = variable.groups()
-        parts = re.fullmatch(
-            rf"(.*) (?:zeroinitializer|0|0\.0+e\+00|null){SHARED_SECTION}.*, align (\d+).*", rest
-        )
+        parts = re.fullmatch(rf"(.*) {ZERO}{SHARED_SECTION}.*, align (\d+).*", rest)
         if not parts or name not in used:
             return variable[0]
         kind = parts[1]

@@ -20,6 +20,7 @@ OWN, SHARED, CONSTANT, DEVICE = range(4)  # look::Space
 VOLATILE, ATOMIC, PEEK = 1, 2, 4  # look::How
 LINE_BITS = 20
 MARKED_ARGUMENTS = 64
+FRAME_BYTES_LIMIT = 200_000  # unoptimised, a function keeps every array that it declares
 
 # The look has its own form of each of these, which takes the site first.
 REPLACED = {
@@ -173,7 +174,7 @@ class Copy:
             "",
             self.head[7 : self.head.index("@")],
         )
-        self.lines += ["  %wb.stored = alloca [256 x i8], align 64", "  %wb.branches = alloca i64"]
+        self.lines += ["  %wb.stored = alloca [32 x i8]", "  %wb.branches = alloca i64"]
         self.lines += [f"  %wb.of{variable[1:]} = alloca i64" for variable in sorted(self.simple)]
         self.lines += ["  store i64 0, ptr %wb.branches", "  %wb.caller = load i64, ptr @wb_look_site"]
         self.lines += [f"  store i64 0, ptr %wb.of{variable[1:]}" for variable in sorted(self.simple)]
@@ -186,6 +187,9 @@ class Copy:
             self.position, self.node = position, ir.debug_node(line) or self.node
             self.instruction(ir.without_metadata(line))
         head = f"define internal {result}{_copy_of(self.name)}({', '.join(declared)}) noinline optnone {{"
+        kinds = [ir.typed(line.split(" = alloca ")[1])[0] for line in self.body if " = alloca " in line]
+        if sum(map(self.program.size, kinds)) > FRAME_BYTES_LIMIT:
+            self.lines = ["  call void @wb_look_cut()", "  unreachable"]
         return "\n".join([head, *self.lines, "}"])
 
     def emit(self, instruction: str) -> str:
@@ -282,7 +286,7 @@ class Copy:
             read = self.emit(f"call i64 @wb_look_read({address}, i64 {size}, {site}, i32 {how | peek})")
             mark = self.mark(pointer, read)
         if operation != "load":
-            is_known = operation == "store" and size <= 256
+            is_known = operation == "store" and size <= 32
             if is_known:
                 self.lines.append(f"  store {value}, ptr %wb.stored, align 1")
             marks = f"i64 {self.mark(value, mark, self.branches())}, i64 {self.mark(pointer)}"

@@ -90,7 +90,7 @@ def doubt(
     look.chosen = None if chosen is None else chosen.ctypes.data
     look.rounds, look.arguments = len(rounds), len(rounds[0])
     look.buffers, look.buffer_count = regions, len(regions)
-    look.given_constants = f" {' '.join(getattr(launch, 'constants', {}))} ".encode()
+    look.given_constants = f" {' '.join(launch.constants)} ".encode()
     look.memory, look.memory_bytes = ctypes.addressof(c_char.from_buffer(_records())), RECORDS_BYTES
     look.map_tile = ctypes.cast(library.wb_map_tile, c_void_p)
     with memory.pages(launch.block_threads * STACK_BYTES) as stacks:

@@ -35,10 +35,11 @@ inline Words what(const Region& region, const char* address) {
     return region.bytes <= 4 ? words("%s `%s`", kind, region.name) : words("byte %lld of %s `%s`", byte, kind, region.name);
 }
 
-template <class... Values> [[noreturn]] void tell(const char* format, Values... values) {
+template <class... Values> void note(const char* format, Values... values) {
     snprintf(asked->finding, sizeof asked->finding, format, values.text...);
-    abandon();
 }
+
+template <class... Values> [[noreturn]] void tell(const char* format, Values... values) { note(format, values...), abandon(); }
 
 inline Words verb(const Access& access, bool writes) {
     return words("%s", access.how & is_atomic ? "atomically changes" : writes ? "writes" : "reads");
@@ -68,11 +69,13 @@ inline Words verb(const Access& access, bool writes) {
          line(read.place), who(read), words("%u", lane), who(use), line(use.place));
 }
 
-[[noreturn]] inline void tell_unset(const Region& region, const char* address, const Access& read, const Access& use) {
+// The block goes on. If a later thread of it sets that word, the race is the better thing to tell.
+inline void note_unset(const Region& region, const char* address, const Access& read, const Access& use) {
+    if (*asked->finding) return;
     const Words advice = region.space == shared
         ? words("%s", "Shared memory starts as junk: set it, and call __syncthreads() before another thread reads it.")
         : words("Give it an initialiser, or launch with constants={\"%s\": values}.", region.name);
-    tell("Nothing has set %s when %s reads it on %s, and %s uses that value on %s. %s", what(region, address), who(read),
+    note("Nothing has set %s when %s reads it on %s, and %s uses that value on %s. %s", what(region, address), who(read),
          line(read.place), who(use), line(use.place), advice);
 }
 

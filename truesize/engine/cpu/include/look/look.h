@@ -41,6 +41,8 @@ void wb_look_lend(const char* address) {
 
 void wb_look_branch(Mark mark, Site site) {
     count_step();
+    // The copy's frames are larger than the kernel's, so it cannot recurse as deeply.
+    if (size_t(static_cast<char*>(__builtin_frame_address(0)) - launch->stacks) % stack_bytes < stack_bytes / 8) cut();
     if (mark) use(mark, site);
 }
 

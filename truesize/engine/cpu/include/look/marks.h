@@ -52,8 +52,9 @@ inline void use(Mark mark, Site site, const Region* target = nullptr, const char
         const Origin& origin = origins[__builtin_ctz(rest)];
         Region* const source = origin.region;
         if (!source) tell_absent(origin.read, origin.lane, access_at(site));
-        if (source->space == shared || source->space == constant) tell_unset(*source, origin.address, origin.read, access_at(site));
-        if (source->space == device) {  // only the GPU knows its value
+        if (source->space == shared || source->space == constant) {
+            note_unset(*source, origin.address, origin.read, access_at(site));
+        } else if (source->space == device) {  // only the GPU knows its value
             if (!target) cut();
         } else if (!target) {
             source->decided = true, me().decided_by = mark;
