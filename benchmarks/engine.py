@@ -81,15 +81,9 @@ def main() -> None:
         draw(100_000)
 
     grid = replace(book["launch"](book["faulty"], (30_000, 30_000), 0, 0), blocks=None)
-    report(
-        "Warm lesson cells, with a look for races against without",
-        cost_of_looking(lesson, 21),
-        "times",
-        most=1.2,
-    )
-    report(
-        "Whole grid of 30000 x 30000, the same", cost_of_looking(lambda: wb.run(grid), 5), "times", most=1.1
-    )
+    warm, whole_grid = cost_of_looking(lesson, 21), cost_of_looking(lambda: wb.run(grid), 5)
+    report("Warm lesson cells, with a look for races against without", warm, "times", most=1.2)
+    report("Whole grid of 30000 x 30000, the same", whole_grid, "times", most=1.1)
     report("A sum by shuffles, against a tree in shared memory", shuffle_against_tree(), "times", most=1)
 
 

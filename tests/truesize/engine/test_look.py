@@ -77,6 +77,7 @@ TOLD = {
         "s[t] = t; __syncthreads(); for (int d = 64; d; d /= 2) if (t < d) v[t] += v[t + d];",
         "race",
     ),
+    "a volatile read of another warp's": ("v[t] = t; if (t == 127) put(x + b, v[0]);", "race"),
     "a vector": ("if (t < 2) ((int4*)x)[b] = make_int4(0, 0, t + 1, 0);", "element 2 "),
     "memset": ("if (t < 2) memset(x + 4 * b, t, 16);", "race"),
     "through a pointer to a function": ("(b ? put : add)(x, 1);", "line 8.*line 8"),

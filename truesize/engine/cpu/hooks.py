@@ -167,6 +167,23 @@ class Copy:
         elsewhere = re.sub(r"%\d+ = alloca|, ptr %\d+, align \d+", "", text)
         return dict.fromkeys(set(re.findall(r"(%\d+) = alloca", text)) - set(VALUE.findall(elsewhere)))
 
+    @functools.cached_property
+    def deciding(self) -> set[str]:
+        """The values that a branch of this function depends on."""
+        sources: dict[str, list[str]] = {"br": []}
+        for line in self.body:
+            values = VALUE.findall(line.split("label ")[0])
+            if line.startswith("  br "):
+                sources["br"] += values
+            elif line.startswith("  store ") and values:
+                sources.setdefault(values[-1], []).extend(values[:-1] if values[-1] in self.simple else [])
+            elif line.startswith("  %"):
+                sources.setdefault(values[0], []).extend(values[1:])
+        found = list(sources["br"])
+        for value in found:
+            found += sources.pop(value, [])
+        return set(found)
+
     def text(self) -> str:
         declared = parameters(self.head)
         result = re.sub(
@@ -282,7 +299,8 @@ class Copy:
             self.hook("fence", "i64 0")
         size, site, mark = self.program.size(kind), self.site(), "0"
         if operation != "store":
-            peek = PEEK if self.position < self.last_checking_atomic else 0
+            is_poll = how == VOLATILE and self.body[self.position].split()[0] in self.deciding
+            peek = PEEK if is_poll or self.position < self.last_checking_atomic else 0
             read = self.emit(f"call i64 @wb_look_read({address}, i64 {size}, {site}, i32 {how | peek})")
             mark = self.mark(pointer, read)
         if operation != "load":

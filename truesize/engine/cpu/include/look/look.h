@@ -92,6 +92,7 @@ Mark wb_look_read(char* address, size_t bytes, Site site, unsigned how) {
     me().last_read[1] = me().last_read[0], me().last_read[0] = address;
     const Access access = access_at(site, how);
     if (how & (is_atomic | is_volatile)) block->acquired = now;
+    block->has_polled |= how & is_atomic || how == (is_volatile | is_peek);
     for_cells(address, bytes, region, [&](Cell& cell, int) { mark |= read_cell(cell, *region, access, site); });
     return mark;
 }

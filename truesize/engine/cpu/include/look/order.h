@@ -31,7 +31,8 @@ inline bool may_overlap(const Access& earlier, const Access& later, bool both_wr
     if (earlier.block == later.block && earlier.thread / 32 == later.thread / 32)  // these keep in step
         return !(both_write && earlier.place == later.place && earlier.volatiles == later.volatiles);
     if (both_write || !(earlier.how & later.how & is_volatile)) return false;
-    return !(is_shared && either & is_update && !block->fenced[0]);  // a flag may be polled, but not a partial sum
+    // Warps may signal to each other, but not add up each other's partial sums without a barrier.
+    return !is_shared || block->fenced[0] || (block->has_polled && !(either & is_update));
 }
 
 inline void fence(bool is_beyond_block) {

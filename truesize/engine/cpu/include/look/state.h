@@ -54,13 +54,15 @@ struct Access {
     uint8_t how;
 };
 
-// hooks.py has the first three. A peek is a read that an atomic will check, and an update a store after a read.
+// hooks.py has the first three. A peek is a read that an atomic will check, or a volatile one that decides a
+// branch. An update is a store after a read.
 enum How : uint8_t { plain = 0, is_volatile = 1, is_atomic = 2, is_peek = 4, is_update = 8 };
 
 struct Block {
     int64_t number;
     uint32_t round_began, barrier, acquired, last_atomic, last_ticket;
     uint32_t fenced[2], published[2];  // within the block, and beyond it
+    bool has_polled;
 };
 
 struct Thread {
