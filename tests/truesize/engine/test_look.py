@@ -172,6 +172,36 @@ def test_a_launch_prints_and_counts_once(capsys):
         assert capsys.readouterr().out == "once"
 
 
+@pytest.mark.slow
+def test_the_copy_follows_much_of_cpp():
+    kernel = wb.Kernel("""#include <cuda/atomic>
+    #include <cuda_fp16.h>
+    struct Bump { __device__ Bump(int& at); };
+    Bump::Bump(int& at) { at += 1; }
+    struct Base { __device__ virtual int get() const { return 1; } };
+    struct Big : Base { int a[9] = {2}; unsigned bits : 3; __device__ int get() const override { return a[0]; } };
+    __device__ Big twice(Big big) { big.a[0] *= 2, big.bits = 1; return big; }
+    __device__ float2 pair(int a, ...) { return {float(a), 0}; }
+    __device__ int größe(bool b) { switch (b + threadIdx.y) { case 0: return 5; case 7: return 1; default: return 6; } }
+    __device__ cuda::atomic<int, cuda::thread_scope_device> count;
+    __global__ void k(int* x, int step) {
+        int* mine = x + step * threadIdx.x;
+        const Big big = twice(Big());
+        const Base& base = big;
+        int sized[step + 1], old = 0;
+        asm volatile("" : "+r"(old) :: "memory");
+        __atomic_compare_exchange_n(x + 2, &old, 1, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
+        __atomic_store_n(x + 3, __atomic_load_n(x + 2, __ATOMIC_ACQUIRE), __ATOMIC_RELEASE);
+        __atomic_fetch_add(x + 4, 1, __ATOMIC_RELAXED), ++count;
+        sized[step] = [&] { return base.get() + größe(step && old < 9) + lroundf(pair(1, 2.0).x); }();
+        Bump bump(*mine);
+        *mine += sized[step] + int(__int128(step) << 70 >> 70) + __half2int_rn(__half(1.0f) + __half(1.0f));
+    }""")
+    x = np.zeros(5, "int32")
+    assert not doubt_of(wb.Launch(kernel, 1, 2, [x, 1])) and x.tolist() == [15, 15, 1, 1, 2]
+    assert "on line 4" in doubt_of(wb.Launch(kernel, 1, 2, [x, 0]))
+
+
 def test_a_helper_in_two_branches_sees_only_its_own_lanes():
     kernel = wb.Kernel("""#include <cooperative_groups.h>
     __device__ int inner() { return cooperative_groups::coalesced_threads().size(); }

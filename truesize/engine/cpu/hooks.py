@@ -315,6 +315,8 @@ class Copy:
     def call(self, result: str | None, line: str, call: re.Match[str]) -> str:
         """Gives the mark of the result."""
         returns, callee, name, args = call[1], call[2], call[2][1:], ir.split(call[3])
+        if alias := re.search(rf"^@.* alias .*, ptr @({NAME})", self.program.symbols.parts.get(name, "")):
+            name = alias[1]  # as a constructor has
         assigned = f"  {result} = " if result else "  "
         if name in LEFT_OUT or name.startswith("llvm.lifetime"):
             self.lines += [f"{assigned}add i32 0, 0"] if result else []
