@@ -19,8 +19,9 @@ inline bool is_ordered(const Access& earlier) {
         if (earlier.thread / 32 == running_rank / 32 && earlier.time <= me().met[earlier.thread % 32]) return true;
     }
     // A fence and then a signal on their side, and a look at a signal on ours. Older code has `volatile` for a fence.
-    const uint32_t published = theirs.published[!is_same_block], if_volatile = earlier.how & is_volatile ? theirs.last_atomic : 0;
-    return (earlier.time <= published || earlier.time <= if_volatile) && earlier.time < block->acquired;
+    if (earlier.time >= block->acquired) return false;
+    if (earlier.how & is_volatile && earlier.time <= theirs.last_atomic) return true;
+    return earlier.time <= theirs.published[!is_same_block] && (!is_same_block || earlier.time <= threads[earlier.thread].fenced);
 }
 
 // Whether two accesses to one place, of which at least one writes, may come in any order without harm.
@@ -36,7 +37,9 @@ inline bool may_overlap(const Access& earlier, const Access& later, bool both_wr
 }
 
 inline void fence(bool is_beyond_block) {
-    block->fenced[0] = now;
+    Thread* const warp = threads + running_rank / 32 * 32;
+    for (int lane = 0; lane < 32; ++lane) warp[lane].fenced = __builtin_elementwise_max(warp[lane].fenced, me().met[lane]);
+    me().fenced = block->fenced[0] = now;
     if (is_beyond_block) block->fenced[1] = now;
 }
 

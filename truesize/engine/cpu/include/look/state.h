@@ -70,7 +70,7 @@ struct Thread {
     uint64_t decided_by;
     const char* last_read[2];
     Site waits_at, last_store;
-    uint32_t last_store_time, steps_over;
+    uint32_t fenced, last_store_time, steps_over;
     uint16_t volatiles;
     bool is_waiting, is_at_warp, has_ended;
 };
