@@ -17,7 +17,7 @@ from truesize.errors import ResultWarning
 HUGE = folding.FOLD_ABOVE_BYTES // 4 + 1024
 
 PRELUDE = """#include <cooperative_groups.h>
-namespace cg = cooperative_groups;
+#include <cuda_fp16.h>
 __device__ unsigned tickets, lock, total;
 __constant__ int unset[2], zeros[2] = {0}, given[2] = {1, 2};
 struct Padded { int a; double b; };
@@ -37,6 +37,7 @@ WARP_TREE = "s[t] = t; __syncthreads(); if (t < 32) for (int d = 32; d; d /= 2) 
 SOUND = {
     "equal values": "x[0] = 7; s[0] = 3; x[1 + i] = s[0];",
     "atomics": "if (!t) s[0] = 0; __syncthreads(); atomicAdd(s, 1); __syncthreads(); atomicMax(x, s[0]);",
+    "atomics on a struct": "atomicAdd((half2*)x, make_half2(1, 2));",
     "a loop on atomicCAS": "int old = *x, seen; do { seen = old; old = atomicCAS(x, seen, seen + 3); } while (old != seen);",
     "a last block": LAST_BLOCK.replace("FENCE", "__threadfence()"),
     "a counter reset by the last": "if (!t && atomicAdd(x, 1) == 3) *x = 0;",
@@ -44,7 +45,7 @@ SOUND = {
     "__syncwarp": WARP_TREE.replace("STEP", "int a = s[t] + s[t + d]; __syncwarp(); s[t] = a; __syncwarp();"),
     "a volatile warp": WARP_TREE.replace("STEP", "v[t] += v[t + d];"),
     "a volatile flag": "if (!t) v[0] = 0; __syncthreads(); if (t == 127) v[0] = 1; if (!t) while (!v[0]);",
-    "a tile's barrier": "s[t] = t; cg::tiled_partition<8>(cg::this_thread_block()).sync(); x[i] = s[t ^ 7];",
+    "a tile's barrier": "s[t] = t; using namespace cooperative_groups; tiled_partition<8>(this_thread_block()).sync(); x[i] = s[t ^ 7];",
     "neighbouring bytes": "((char*)x)[i] = t; ((short*)s)[t] = t; __syncthreads(); x[512 + i] = s[t / 2];",
     "an early return": "if (t >= 40) { put(x + i, 1); return; } s[t] = t; wait(); put(x + i, s[39 - t]);",
     "a barrier in a whole block's branch": "if (b % 2) wait(); else __syncthreads(); x[i] = 1;",

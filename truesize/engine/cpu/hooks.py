@@ -149,6 +149,7 @@ class Copy:
         self.head, *self.body, _ = BUILT_IN.sub(r"@wb_look_\1", program.symbols.parts[name]).split("\n")
         node = ir.debug_node(self.head)
         self.is_ours = not node or program.debug.file(node).startswith("/")
+        self.is_atomic = name.startswith(("_ZN2wb6update", "_ZNK2wb6Atomic"))
         self.lines: list[str] = []
         self.marks: dict[str, str] = {}  # a value that is missing has none
         self.labels: set[str] = set()
@@ -293,9 +294,9 @@ class Copy:
         if re.search(r"@(wb_look_|_ZN2wb)", pointer):
             return "0"
         how = VOLATILE if "volatile" in words[1] else 0
-        if is_update or "atomic" in words[1] or re.match(r"_ZN2wb6update|_ZNK2wb6Atomic", self.name):
+        if is_update or "atomic" in words[1] or self.is_atomic:
             how = ATOMIC
-        if "atomic" in words[1] or is_update:
+        if is_update or "atomic" in words[1]:
             self.hook("fence", "i64 0")
         size, site, mark = self.program.size(kind), self.site(), "0"
         if operation != "store":
@@ -355,7 +356,8 @@ class Copy:
                     "fill", plain[0], plain[1].replace("i8", "i8 signext"), plain[2], self.site(), marks
                 )
             else:
-                self.hook("copy", *plain[:3], self.site(), f"i32 {VOLATILE * ('true' in args[3])}", marks)
+                how = ATOMIC if self.is_atomic else VOLATILE if "true" in args[3] else 0
+                self.hook("copy", *plain[:3], self.site(), f"i32 {how}", marks)
         elif not name.startswith(("llvm.", "wb.")):
             if "ptr" in returns.split() or name in ("abort", "exit", "_Exit", "rand"):
                 self.hook("cut")
