@@ -76,8 +76,7 @@ def main() -> None:
     report("Ours against Numba's", ours / theirs, "times", least=30_000)
 
     def lesson() -> None:
-        for cell in ("small-run", "faulty-rows"):
-            book.run(cell)
+        book.run("faulty-rows")
         draw(100_000)
 
     grid = replace(book["launch"](book["faulty"], (30_000, 30_000), 0, 0), blocks=None)
