@@ -84,7 +84,8 @@ def with_hooked_copy(module: str, spaces: dict[str, int]) -> str:
         f"@wb_hooked_kernel = hidden constant ptr {_copy_of(program.symbols.kernel)}",
     ]
     # Without its version, LLVM drops the debug data, which has now served.
-    module = re.sub(r",? !dbg !\d+", "", module).replace('!"Debug Info Version"', '!"unused"')
+    module = re.sub(r" !dbg !\d+", "", module.replace(", !dbg !", " !dbg !"))
+    module = module.replace('!"Debug Info Version"', '!"unused"')
     return "\n".join([module, DECLARATIONS, *copies, program.finder(), *tables, *program.strings, ""])
 
 

@@ -138,7 +138,8 @@ inline bool release_whole_warp(Fiber* lanes) {
 }
 
 // Releases each group of lanes that waits for no one else. With `anyway`, releases every group.
-inline bool release_warps(bool anyway) {
+// Inlined, it would be optimised three times over in every compile.
+__attribute__((noinline)) inline bool release_warps(bool anyway) {
     bool released = false;
     for (unsigned first = 0, end = 0; first < fiber_count; first = end) {
         if (release_whole_warp(fibers + first)) {
@@ -171,7 +172,7 @@ inline bool release_warps(bool anyway) {
 }
 
 // Releases each warp's earliest lanes. The others go too in the end, in case those are spinning on them.
-inline bool release_steps() {
+__attribute__((noinline, minsize)) inline bool release_steps() {
     if (!lanes_in_step) return false;
     unsigned earliest[32];
     memset(earliest, 0xFF, sizeof earliest);
