@@ -4,6 +4,8 @@ BIN := .venv/bin
 export JUPYTER_PREFER_ENV_PATH := 1
 # A saved slider becomes its picture, so that a reopened notebook shows it.
 KEEP_PICTURES := --FileContentsManager.pre_save_hook=workbook.display.saving.keep_pictures
+# These run whole, since a slow cell leans on the cells above it.
+WITH_SLOW_CELLS = $(shell grep -lE '^ +"slow",?$$' notebooks/*.ipynb)
 
 .PHONY: lab test test-slow test-colab test-conda gpu test-browser headers lint notebooks handout bench browser
 
@@ -15,6 +17,7 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m slow tests $(OPTIONS)
+	$(BIN)/python -m pytest --nbval -n auto --maxprocesses 4 --dist loadfile $(WITH_SLOW_CELLS) $(OPTIONS)
 
 test-browser: browser
 	$(BIN)/python -m pytest tests/browser/test_*.py $(OPTIONS)

@@ -30,7 +30,7 @@ def regenerate(path: Path) -> None:
         for cell in notebook.cells
         if cell.get("outputs") and missing_for(cell.metadata.get("tags", []))
     }
-    NotebookClient(notebook, timeout=120, record_timing=False, coalesce_streams=True).execute(cwd=path.parent)
+    NotebookClient(notebook, timeout=600, record_timing=False, coalesce_streams=True).execute(cwd=path.parent)
     notebook.metadata = METADATA  # saved widget state would show as dead sliders
     for cell in notebook.cells:
         if cell.id in kept:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from truesize.check.cuda.plan import launch_at as launch_at
     from truesize.check.cuda.plan_subject import check_kernel as check_kernel
     from truesize.check.cuda.trace import trace as trace
+    from truesize.check.launcher import check_launcher as check_launcher
     from truesize.check.report import Report as Report
     from truesize.check.triton.check import check_triton as check_triton
     from truesize.check.triton.check import has_triton as has_triton
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from truesize.check.triton.interpreter import run_triton as run_triton
     from truesize.code import Code as Code
     from truesize.code import Kernel as Kernel
+    from truesize.engine.assembly import assemble as assemble
     from truesize.engine.cpu.host import HostCode as HostCode
     from truesize.engine.device import compile_code as compile_code
     from truesize.engine.device import current_device as current_device
@@ -42,10 +44,12 @@ _NAMES_IN = {
     "sizes": ["parse_size"],
     "errors": ["WorkbookError", "InputError", "Crash", "ResultWarning"],
     "engine.device": ["run", "time_launch", "compile_code", "current_device", "running_with"],
+    "engine.assembly": ["assemble"],
     "engine.cpu.host": ["HostCode"],
     "engine.isolated": ["run_isolated"],
     "engine.webgpu": ["Shader", "webgpu_adapter"],
     "check.command": ["check_command"],
+    "check.launcher": ["check_launcher"],
     "check.report": ["Report"],
     "check.cuda.trace": ["trace"],
     "check.cuda.plan": ["launch_at"],

@@ -7,7 +7,8 @@ from typing import Any
 # Each name is imported on first use, so that workers and the command line start quickly.
 _NAMES_IN = {
     "truesize": ["Kernel", "Buffer", "Each", "Launch", "cdiv", "run", "WorkbookError", "Crash"],
-    "workbook.display.reports": ["trace", "check_kernel", "check_triton"],
+    "workbook.display.reports": ["trace", "check_kernel", "check_launcher", "check_triton"],
+    "workbook.display.assembly": ["assembly"],
     "workbook.display.text": ["diff", "show"],
     "workbook.display.explore": ["explore"],
     "workbook.display.size": ["Size"],

@@ -4,6 +4,7 @@ import importlib.metadata
 import importlib.util
 import os
 import platform
+import shutil
 import sys
 from collections.abc import Iterable
 
@@ -14,10 +15,14 @@ SKIPPED = "Skipped: this cell needs"
 NEEDS = {
     "cuda": "an NVIDIA GPU",
     "cuda-headers": 'NVIDIA\'s library headers (in a clone: pip install ".[cuda-headers]")',
+    "downloads": "your permission to download: run `%env WORKBOOK_DOWNLOAD=1` first",
+    "launchers": "Linux, with g++ installed",
     "mac": "a Mac with Apple silicon",
+    "nvrtc": "NVIDIA's compiler, which is for Linux only",
     "triton": "Triton 3.6 or 3.7",
     "tvm": "the apache-tvm package",
     "webgpu": "a WebGPU adapter",
+    "x86": "an x86-64 processor",
 }
 HEADER_WHEELS = ("clang-tidy", "nvidia-cublas", "nvidia-cusolver", "nvidia-cusparse")
 
@@ -39,6 +44,14 @@ def missing_for(tags: Iterable[str]) -> str | None:
 
 
 def _is_present(need: str) -> bool:
+    if need == "downloads":
+        return os.environ.get("WORKBOOK_DOWNLOAD") == "1"
+    if need == "launchers":
+        return sys.platform == "linux" and shutil.which("g++") is not None
+    if need == "nvrtc":
+        return sys.platform == "linux"
+    if need == "x86":
+        return platform.machine() == "x86_64"
     if need == "mac":
         return sys.platform == "darwin" and platform.machine() == "arm64"
     if need == "triton":

@@ -14,6 +14,17 @@ from workbook.needs import SKIPPED, missing_for
 IMPORTS_WORKBOOK = re.compile(r"^\s*(from|%load_ext|import|import .*,) +workbook\b", re.M)
 
 
+def pytest_itemcollected(item: Any) -> None:
+    """`-m "not slow"` leaves out a cell with the tag `slow`."""
+    cell = getattr(item, "cell", None)
+    if cell and "slow" in cell.metadata.get("tags", []) and _is_ours(item.parent.nb):
+        item.add_marker("slow")
+
+
+def pytest_configure(config: Any) -> None:
+    config.addinivalue_line("markers", "slow: a notebook's cell with this tag")
+
+
 def pytest_runtest_setup(item: Any) -> None:
     cell = getattr(item, "cell", None)
     if cell is None or not _is_ours(getattr(item.parent, "nb", {})):

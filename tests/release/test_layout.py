@@ -30,7 +30,7 @@ FOR_NOTEBOOKS = {
     "pygments",
 }
 PUBLIC = """Buffer Crash Each Kernel Launch Size WorkbookError
-    cdiv check_kernel check_triton diff exercise explore run show trace"""
+    assembly cdiv check_kernel check_launcher check_triton diff exercise explore run show trace"""
 RELEASED_IN_LESSONS = {
     "accessor": "MODEL check_last_keys check_view draw explore",
     "floor_div": "MODEL check_ceil_div check_remainder draw explore",

@@ -22,6 +22,15 @@ def test_changed_html_fails_only_in_an_unrelated_notebook(tmp_path):
     assert "PASSED ours.ipynb" in report and "FAILED theirs.ipynb" in report, report
 
 
+@pytest.mark.slow
+def test_a_cell_with_the_tag_slow_has_the_marker(tmp_path):
+    cells = [nbformat.v4.new_code_cell("import workbook", metadata={"tags": tags}) for tags in ([], ["slow"])]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "ours.ipynb")
+    command = [sys.executable, "-m", "pytest", "--nbval", "--collect-only", "-q", "-m", "not slow"]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert "Cell 0" in report and "Cell 1" not in report and "1 deselected" in report, report
+
+
 @pytest.mark.parametrize(
     ("code", "is_ours"),
     [

@@ -14,6 +14,7 @@ import ipywidgets as widgets
 import truesize
 from truesize import Launch, Run, WorkbookError
 from workbook.display import following, saving
+from workbook.display.choice import Choice, ChoiceControl
 from workbook.display.frames import Frame, Frames
 from workbook.display.picture import WIDTH, Picture
 from workbook.display.size import STYLE, Size, SizeControl, button, words
@@ -89,7 +90,7 @@ class Explorer:
         return self
 
     def _lay_out(self, sizes: tuple[Size, ...]) -> None:
-        self.controls = [SizeControl(size, self._changed) for size in sizes]
+        self.controls = [self._control(size) for size in sizes]
         self.whole_grid = button("Run the whole grid", self._start_whole_grid)
         self.stop = button("Stop", self._stop)
         self.progress = widgets.FloatProgress(max=1, layout={"width": "150px"})
@@ -104,6 +105,11 @@ class Explorer:
         rows = [self._hidden, *controls, buttons, self.problem, self.image, self._spoken]
         self.widget = widgets.VBox(rows, layout={"max_width": f"{WIDTH}px", "width": "100%"})
         self.widget.add_class("workbook-explorer")
+
+    def _control(self, size: Size) -> SizeControl | ChoiceControl:
+        if isinstance(size, Choice):
+            return ChoiceControl(size, self._changed)
+        return SizeControl(size, self._changed)
 
     @property
     def values(self) -> list[int]:

@@ -15,7 +15,7 @@ from workbook.display.text import Text, show
 
 Namespace = dict[str, Any]
 # The library that a cell with each need calls.
-UPSTREAM = {"tvm": "apache-tvm", "mac": "torch", "triton": "triton"}
+UPSTREAM = {"tvm": "apache-tvm", "mac": "torch", "triton": "triton", "x86": "torch"}
 
 # TVM prints a backtrace as it dies, whose paths and addresses differ from run to run.
 TVM_FRAME = re.compile(r'^  File ".*", line \d+, in .*\n?', re.M)

@@ -16,8 +16,7 @@ def skip_cells_without(need: str, notebook: str, install: str) -> Text:
     """If the need is missing, make the notebook's cells that are tagged with it replay from now on."""
     if not needs.missing(need):
         return show(f"{needs.NEEDS[need]} is installed.")
-    cells = json.loads((NOTEBOOKS / notebook).read_text(encoding="utf-8"))["cells"]
-    cells = [cell for cell in cells if f"needs-{need}" in cell["metadata"].get("tags", [])]
+    cells = [cell for cell in _cells(notebook) if f"needs-{need}" in cell["metadata"].get("tags", [])]
     _saved[:] = [list(map(folds.unfolded, cell["outputs"])) for cell in cells]
     sources = ["".join(cell["source"]).split() for cell in cells]
     shaders = [words[1] for words in sources if words[0] == "%%wgsl"]
@@ -39,6 +38,15 @@ def skip_cells_without(need: str, notebook: str, install: str) -> Text:
         f"This lesson needs {needs.NEEDS[need]}, so the cells below only show their saved outputs.\n"
         f"To run them, on Linux or WSL2: {install}, and restart the kernel."
     )
+
+
+def saved_text(notebook: str, cell_id: str) -> str:
+    [outputs] = [cell["outputs"] for cell in _cells(notebook) if cell["id"] == cell_id]
+    return "".join(part for output in outputs for part in output["data"]["text/plain"])
+
+
+def _cells(notebook: str) -> list[dict[str, Any]]:
+    return json.loads((NOTEBOOKS / notebook).read_text(encoding="utf-8"))["cells"]
 
 
 def replay(index: int) -> None:

@@ -1,12 +1,16 @@
 """The trace and the checkers, for a notebook or a test. Only showing one needs a plotting library."""
 
+import contextlib
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import truesize
 from truesize import Kernel, Launch, Report
+from workbook import needs
 from workbook.display.text import Text, Verdict
 
 
@@ -42,6 +46,18 @@ def check_kernel(
     """Find the first n that breaks a %%kernel cell. The arguments are those of `workbook check`."""
     refuse_other_keys({"grid": grid, "block": block, "args": args, **mistaken})
     return Checked(truesize.check_kernel(kernel, grid, block, args, name, max_n, shared), "CPU, instrumented")
+
+
+def check_launcher(source: str | Path, call: str, *options: str) -> "Checked | Verdict":
+    """Find the first n at which `call` breaks a launcher or its kernels, as `workbook check --call` does.
+
+    `source` is CUDA C++, or a file's Path. `options` are the command's others, such as "-Iinclude".
+    """
+    if reason := needs.missing("launchers"):
+        return Verdict(reason)
+    with contextlib.redirect_stderr(io.StringIO()):  # its progress has times in it, which nbval would compare
+        report = truesize.check_launcher(source, call, *options)
+    return Checked(report, "CPU, instrumented, with the real headers")
 
 
 def check_triton(

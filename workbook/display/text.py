@@ -36,8 +36,7 @@ class Text:
         return self.right is not False
 
     def _repr_html_(self) -> str:
-        shown = repr(self) if self.is_diff else with_separators(repr(self))
-        lines = "\n".join(self._line_html(line) for line in shown.splitlines())
+        lines = "\n".join(self._line_html(line) for line in self._shown().splitlines())
         lines = POINTED_AT.sub(rf'<span style="{UNWRAPPED}">\1</span>', lines)
         label = (
             f'<div style="opacity: 0.75; margin-top: 4px">{escape(self.where)}</div>' if self.where else ""
@@ -47,6 +46,9 @@ class Text:
             f'<div class="tex2jax_ignore mathjax_ignore" style="border-left: 4px solid {EDGES[self.right]}; '
             f'padding: 4px 10px"><pre style="{style}">{lines}</pre>{label}</div>'
         )
+
+    def _shown(self) -> str:
+        return repr(self) if self.is_diff else with_separators(repr(self))
 
     def _line_html(self, line: str) -> str:
         tint = LINE_TINTS.get(line[:1]) if self.is_diff else None

@@ -44,7 +44,8 @@ def differences(book, card, names, **changes):
     differing = {}
     for name in names:
         cell = book.cells[name]
-        skipped = cell.source.startswith("%%isolated") or needs.missing_for(cell.metadata.get("tags", []))
+        tags = cell.metadata.get("tags", [])
+        skipped = cell.source.startswith("%%isolated") or "slow" in tags or needs.missing_for(tags)
         if cell.cell_type == "code" and not skipped:
             before = card.launches
             text = shown(book, name, *changes.get(name, []))

@@ -86,7 +86,13 @@ def test_a_cell_that_needs_something_says_so_twice(number):
             tag.removeprefix("needs-") for tag in cell.metadata.get("tags", []) if tag.startswith("needs-")
         ]
         options = re.findall(r"^%%isolated --needs (\w+)", cell.source)
-        assert tags == options or (tags in (["triton"], ["webgpu"]) and not options)
+        if not options:  # these skip themselves, and lessons 12 and 13 replay their cells
+            callers = {"nvrtc": "wb.assembly(", "launchers": "wb.check_launcher(", "downloads": "released."}
+            options = [tag for tag in tags if tag in ("triton", "webgpu")]
+            options += [
+                need for need, call in callers.items() if call in cell.source and "gfx" not in cell.source
+            ]
+        assert tags == options, cell.id
         assert set(tags) <= needs.NEEDS.keys()
 
 

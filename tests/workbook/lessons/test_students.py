@@ -82,6 +82,7 @@ def test_run_all_survives_an_edit(number, row):
     for name in book.reached_by(*edited, *row["shows"]):  # nbval runs the rest
         cell = book.cells[name]
         is_aside = name.startswith(("exercise-", "check-")) or cell.source.startswith("%%isolated")
+        is_aside |= "slow" in cell.metadata.get("tags", [])
         if name in row["shows"] or not is_aside:
             if reason := needs.missing_for(cell.metadata.get("tags", [])):
                 pytest.skip(reason)

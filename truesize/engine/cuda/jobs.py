@@ -4,6 +4,7 @@ NVIDIA's packages are slow to import and exist only on Linux, so nothing here im
 """
 
 import ctypes
+import re
 import sys
 
 import numpy as np
@@ -50,6 +51,21 @@ def check_syntax(kernel: Kernel) -> None:
     from truesize.engine.cuda import card, nvrtc
 
     nvrtc.check_syntax(kernel, card.first().arch)
+
+
+def listing(kernel: Kernel, name: str | None, arch: str, as_sass: bool) -> tuple[str, str]:
+    """The kernel's assembly, marked with the lines of its source, and what made it. It needs no card."""
+    from truesize.engine.cuda import nvrtc, sass
+
+    maker = f"for {arch}, by NVRTC {nvrtc._version()}"
+    cubin = nvrtc.compile_kernel(kernel, name, arch, "--generate-line-info")
+    if as_sass and (text := sass.disassemble(cubin.image)):
+        [section] = re.findall(rf"^\.text\.{cubin.symbol}:.*?(?=^//-|\Z)", text, re.M | re.S)
+        return section, f"SASS {maker}"
+    # The PTX also has the cell's other kernels, and the names of its files come last.
+    parts = re.findall(rf"\.entry {cubin.symbol}\(.*?^}}$|^\s*\.file\s[^\n]*", cubin.ptx, re.M | re.S)
+    why = " (SASS needs nvdisasm, from Triton or a CUDA toolkit)" if as_sass else ""
+    return "\n".join(parts), f"PTX {maker}{why}"
 
 
 def execute(launch: Launch, for_timing: bool = False) -> Run:

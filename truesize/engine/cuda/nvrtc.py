@@ -43,14 +43,14 @@ class Cubin:
         return [name for name in declared if name in used and not name.startswith(("$", "__unnamed"))]
 
 
-def compile_kernel(kernel: Kernel, name: str | None, arch: str) -> Cubin:
+def compile_kernel(kernel: Kernel, name: str | None, arch: str, *more_options: str) -> Cubin:
     """Machine code for one kernel of the source, for an `arch` such as "sm_80"."""
     try:
         entry = " ".join(kernel.entry(name).split())
     except InputError:
         check_syntax(kernel, arch)  # a missing brace hides a kernel
         raise
-    return _build(kernel, f"wb::kernel_named(&{entry})", arch)
+    return _build(kernel, f"wb::kernel_named(&{entry})", arch, *more_options)
 
 
 def check_syntax(kernel: Kernel, arch: str) -> None:
@@ -81,7 +81,7 @@ def _folders() -> list[Path]:
     return [INCLUDE, unit.COMMON_INCLUDE, *wheels.header_folders()]
 
 
-def _build(kernel: Kernel, address: str, arch: str) -> Cubin:
+def _build(kernel: Kernel, address: str, arch: str, *more_options: str) -> Cubin:
     """With no `address`, this only checks the source."""
     code = source.device_code(kernel.source).encode(errors="replace").decode()
     code = code.replace("\0", " ")  # NVRTC would stop at a NUL
@@ -92,7 +92,7 @@ def _build(kernel: Kernel, address: str, arch: str) -> Cubin:
     def compile_anew() -> bytes:
         with tempfile.TemporaryDirectory() as work:
             unit.write_files(work, headers)
-            options = [*OPTIONS, f"--gpu-architecture={arch}"]
+            options = [*OPTIONS, *more_options, f"--gpu-architecture={arch}"]
             options += [f"-I{folder}" for folder in (*_folders(), Path(work, unit.own_folder(kernel)))]
             try:
                 return _run_nvrtc(text, address, [*options, "-DWB_LONG=long"])
@@ -103,7 +103,7 @@ def _build(kernel: Kernel, address: str, arch: str) -> Cubin:
             return _run_nvrtc(text, address, [*options, "-DWB_LONG=long long"])
 
     try:
-        stored = cache.cached(f"{_fingerprint()} {arch} {text} {headers}", compile_anew)
+        stored = cache.cached(f"{_fingerprint()} {arch} {more_options} {text} {headers}", compile_anew)
     except CompileError as error:
         raise CompileError(_tidy(unit.with_own_names(str(error), kernel))) from None
     symbol, ptx, cubin = stored.split(b"\0", 2)
