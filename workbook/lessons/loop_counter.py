@@ -1,10 +1,7 @@
 """Lesson 08: the picture of one thread's trips round a grid-stride loop, and the exercises' checks."""
 
-import importlib.metadata
 import re
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +9,7 @@ import numpy as np
 import workbook as wb
 from truesize import Buffer, Kernel, Launch, Run, cdiv
 from workbook.drawing import INKS, Colour, Picture, power_name, ruler, slider
+from workbook.lessons.installed import torch_file
 
 __all__ = [
     "NEAR_THE_STEPS_LIMIT",
@@ -29,12 +27,10 @@ HEADER = "include/ATen/cuda/detail/KernelUtils.h"
 
 
 def installed_macro() -> tuple[str, str]:
-    """The text of PyTorch's loop macro, and where it is from. Importing torch would only cost time."""
-    torch = importlib.metadata.distribution("torch")
-    in_wheel, in_conda = Path(str(torch.locate_file("torch")), HEADER), Path(sys.prefix, HEADER)
-    header = in_conda if in_conda.exists() and not in_wheel.exists() else in_wheel
-    [macro] = re.findall(r"#define CUDA_KERNEL_LOOP_TYPE(?:.*\\\n)*.*\n", header.read_text())
-    return macro, f"upstream's macro, PyTorch {torch.version}"
+    """The text of PyTorch's loop macro, and where it is from."""
+    header, version = torch_file(HEADER)
+    [macro] = re.findall(r"#define CUDA_KERNEL_LOOP_TYPE(?:.*\\\n)*.*\n", header)
+    return macro, f"upstream's macro, PyTorch {version}"
 
 
 def describe(launch: Launch, *sources: str) -> Any:

@@ -1,5 +1,6 @@
 """Lesson 01: pictures of a masked matrix, and the checks of its exercises."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import workbook as wb
 from truesize import Buffer, Kernel, Launch, cdiv, current_device, time_launch
 from workbook.drawing import TOP, Caption, Colour, Grid, Legend, Picture, Tile, bytes_in_words, origin, slider
+from workbook.lessons.installed import torch_file
 from workbook.lessons.triu_survey import LaunchCell, Survey, spread, survey
 from workbook.lessons.triu_wrap import draw_wrap
 
@@ -21,6 +23,7 @@ __all__ = [
     "explore",
     "explore_wrap",
     "first_wrong",
+    "installed_decorators",
     "timed_shape",
 ]
 
@@ -84,6 +87,14 @@ def first_wrong(launch: LaunchCell, kernel: Kernel, *shapes: tuple[int, int], dt
     surveys = [survey(launch, kernel, shape, dtype=dtype) for shape, dtype in cases]
     lines = [f"{name:{max(map(len, names))}}  {s.finding}" for name, s in zip(names, surveys, strict=True)]
     return wb.show("\n".join(lines), *(seen.run for seen in surveys), "a sample of the elements")
+
+
+def installed_decorators(*names: str) -> Any:
+    """The first `return` of each of these decorators for PyTorch's tests, which is what it comes down to."""
+    text, version = torch_file("testing/_internal/common_device_type.py")
+    found = {name: re.findall(rf"^def {name}\(.*?return ([^\n]*)", text, re.M | re.S) for name in names}
+    lines = [f"{name} is {' '.join(returns) or 'not there'}" for name, returns in found.items()]
+    return wb.show("\n".join(lines), f"upstream's source, PyTorch {version}")
 
 
 def timed_shape() -> tuple[int, int]:
