@@ -3,15 +3,26 @@
 import functools
 import itertools
 import math
+import re
 from typing import Any
 
 import numpy as np
 
 import workbook as wb
-from truesize import HostCode
-from workbook.drawing import MARKS, Colour, Legend, Picture, Tile, origin, slider
+from truesize import HostCode, WorkbookError
+from workbook.drawing import INKS, MARKS, PAPERS, Choice, Colour, Legend, Picture, Tile, origin, slider
+from workbook.lessons.installed import torch_file
 
-__all__ = ["MODEL", "check_ceil_div", "check_remainder", "draw", "explore"]
+__all__ = [
+    "MODEL",
+    "check_ceil_div",
+    "check_remainder",
+    "draw",
+    "evidence",
+    "explore",
+    "installed_floor_divide",
+    "pick",
+]
 
 MODEL = "model of Apple's runtime"
 DIVISORS = (1, 2, -2)
@@ -27,6 +38,50 @@ SIZE = wb.Size(
     largest=2**62,
     why_largest="near 2**63, a float32 no longer fits back into an int64",
 )
+DTYPE = Choice("dtype", options=["float32", "uint8", "int8", "int16", "int32", "int64"])
+MODE = Choice("mode", options=["floor", "trunc"])
+
+
+def evidence(dtype: str, mode: str) -> str:
+    """How we know that stage A crashed on a real Mac, for an integer dtype."""
+    if dtype != "int64":
+        return "assumed"
+    return "known, from the report" if mode == "floor" else "derived from the source"
+
+
+def _draw_call(divide: Any, stage: Any, dtype_at: int, mode_at: int) -> Picture:
+    dtype, mode = DTYPE.options[dtype_at], MODE.options[mode_at]
+    try:
+        got = divide(stage, dtype, mode, 7, 2)
+        ending, message, right = f"gives {got}", "", got == 7 // 2  # both modes round it down
+    except wb.Crash as crash:
+        ending, message, right = f"dies of {crash.signal}", crash.output.strip(), False
+    alt = "The call, from its operands through the division and its rounding to how it ends."
+    picture = Picture(f'7 / 2 as {dtype}, with "{mode}", {ending}', right, MODEL, message, 226, alt)
+    steps = [("7 and 2", dtype), ("div_mode", f'"{mode}"'), ("The call", MARKS[right] + ending)]
+    for i, (name, note) in enumerate(steps):
+        left = 26 + 284 * i
+        picture.box(left, 60, 200, 68, PAPERS[right] if i == 2 else Colour.PAPER, edgecolor=Colour.INK)
+        picture.text(left + 100, 82, name, 16, align="center", bold=True)
+        picture.text(left + 100, 107, note, 15, INKS[right] if i == 2 else Colour.INK, "center")
+        if i:
+            picture.arrow([left - 78, left - 12], [94, 94], head=">")
+    picture.text(26, 156, message, 14, Colour.RED, mono=True)
+    if message and dtype != "float32":
+        picture.text(26, 184, f"On a real Mac, this crash is {evidence(dtype, mode)}.", 15)
+    return picture
+
+
+pick = slider(_draw_call, DTYPE, MODE, still=(DTYPE.options.index("int64"), 0))
+
+
+def installed_floor_divide() -> tuple[str, str]:
+    """The text of PyTorch's Metal floor_divide for integers, marked as device code, and where it is from."""
+    header, version = torch_file("include/c10/metal/utils.h")
+    for paragraph in header.split("\n\n"):
+        if re.search(r"is_scalar_integral_v.*^inline [^\n]* floor_divide\(", paragraph, re.M | re.S):
+            return paragraph.replace("inline", "__device__ inline"), f"upstream's function, PyTorch {version}"
+    raise WorkbookError(f"The Metal header of PyTorch {version} has no floor_divide for integers.")
 
 
 def draw(stages: dict[str, Any], a: int) -> Picture:

@@ -48,3 +48,15 @@ def test_the_map_follows_an_edited_model(book):
     wider = book["stage_c"].edit("float", "double")
     before, after = (book["lesson"].draw({"C": stage}, 5) for stage in (book["stage_c"], wider))
     assert before.right and after.right and before.png() != after.png()
+
+
+def test_the_buttons_cross_into_the_crash_and_back(book):
+    book.run("divide")
+    picker = book.run("pick")
+    dtype, mode = (control.toggles for control in picker.controls)
+    assert picker.picture.verdict == '7 / 2 as float32, with "floor", gives 3.0'
+    dtype.value, mode.value = "uint8", "trunc"
+    assert picker.picture.verdict == '7 / 2 as uint8, with "trunc", dies of SIGABRT'
+    assert "floorOp_u8" in picker.picture.details
+    dtype.value = "float32"
+    assert picker.picture.right
