@@ -17,6 +17,7 @@ __all__ = [
     "draw",
     "draw_shapes",
     "explore",
+    "explore_guard",
     "explore_shapes",
     "outcomes",
 ]
@@ -127,6 +128,12 @@ def _survey(model: Any) -> np.ndarray:
 
 def _kind(outcome: Outcome, elements: int) -> int:
     return {True: PASSES_LARGE if elements > INT_MAX else PASSES, None: RAISES, False: DIES}[outcome.right]
+
+
+def explore_guard(bucketize: Any) -> Any:
+    """It starts, and is saved, well below the boundary that the reader is asked to predict."""
+    size = wb.Size("n", [INT_MAX], largest=2**40, start=2**28)
+    return wb.explore(bucketize, size, still=size.first)
 
 
 explore = slider(draw, LENGTH)

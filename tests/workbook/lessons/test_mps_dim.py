@@ -46,3 +46,11 @@ def test_the_map_comes_from_the_model_and_gives_up_on_one_that_keeps_dying(book)
     assert (guarded[limit:] == mps_dim.RAISES).all() and (guarded[:, limit:] == mps_dim.RAISES).all()
     assert set(guarded[:limit, :limit].flat) == {mps_dim.PASSES, mps_dim.PASSES_LARGE}
     assert (unguarded == mps_dim.DIES).sum() == mps_dim.DEATHS_LIMIT
+
+
+def test_the_real_guard_refuses_from_int_max():
+    explorer = Notebook("03", "imports", "on-cpu", "real-guard").run("explore-guard")
+    for n, ending in ((2**31 - 2, "passes"), (2**31 - 1, "raises a RuntimeError")):
+        explorer.controls[0].set(n)
+        assert explorer.picture.verdict == f"n = {n}: {ending}"
+    assert explorer.picture.where.startswith("upstream, PyTorch")
