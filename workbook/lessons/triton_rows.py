@@ -32,9 +32,10 @@ TENSORS = ["another tensor", "gate", "up", "out"]
 ROWS = wb.Size(
     "rows",
     boundaries=[58256],
-    reports={"58,255": 58255, "58,256": 58256, "80,000 (the report)": 80_000, "150,000": 150_000},
+    reports={"80,000 (the report)": 80_000, "150,000": 150_000},
     largest=2**20,
     why_largest="three such tensors already take 232 GB",
+    start=2**15,
 )
 PLANE = wb.Size("n", [2**30, 2**31], smallest=2, largest=2**34)
 
@@ -65,8 +66,10 @@ def run(swiglu: Wrapper, kernel: Any, rows: int, neighbour: bool = True) -> Text
         if isinstance(error, Crash) and not error.signal:
             raise
         return show(error.reason if isinstance(error, Crash) else explain(error), "in a worker", right=False)
-    lines = [f"row {row} {finding}" for row, finding in findings.items()]
-    return show("\n".join(lines), ran.where, right=set(findings.values()) == {"is right"})
+    right = sum(finding == "is right" for finding in findings.values())
+    lines = [f"rows that are wrong: {len(findings) - right} of the {len(findings)} sampled"]
+    lines += [f"row {row} {finding}" for row, finding in findings.items()]
+    return show("\n".join(lines), ran.where, right=right == len(findings))
 
 
 def _judge_rows(
@@ -113,11 +116,11 @@ def draw(swiglu: Wrapper, kernel: Any, rows: int) -> Picture:
         picture.text(memory.right, 90, "it belongs here", 14, align="right", bold=True)
         picture.text(memory.x(ran.last_store), 182, "it lands here", 14, Colour.RED, "center", bold=True)
 
-    is_lost = used != needed and used >= 0
-    why = "An int32 loses the crossed bits." if is_lost else "The boxed bit is the sign of an int32."
+    why = "An int32 loses the crossed bits." if used >= 0 else "The boxed bit is the sign of an int32."
+    why, kept, sign = ("No bit is lost.", 40, None) if used == needed else (why, 32, 31)
     picture.add(
         Caption(f"row × stride = {rows - 1:,} × {WIDTH:,} = {needed:,}", bold=True, gap=30),
-        Bits(needed, 40, range(40 if used == needed else 32), places=(0, 8, 16, 24, 31), boxed=31, gap=2),
+        Bits(needed, 40, range(kept), places=(0, 8, 16, 24, 31), boxed=sign, gap=2),
         Caption(f"{why} The kernel's offset was {used:,}.".replace("-", "−"), gap=8),
     )
     return picture
