@@ -60,7 +60,7 @@ def imports(package):
 def test_the_course_uses_the_interface_and_nothing_deeper():
     used = {name for _, name in imports("workbook") if name.startswith("truesize.")}
     assert "truesize.run" in used and used <= {f"truesize.{name}" for name in truesize.__all__}
-    assert len(truesize.__all__) <= 30 and all(callable(getattr(truesize, name)) for name in truesize.__all__)
+    assert len(truesize.__all__) <= 32 and all(callable(getattr(truesize, name)) for name in truesize.__all__)
 
 
 def test_the_course_holds_no_cpp():

@@ -10,6 +10,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
+from workbook import folds
 from workbook.classroom import cells, notebooks
 from workbook.classroom.notebooks import Document
 
@@ -85,7 +86,7 @@ def _body(shown: list[Document], path: Path) -> str:
         elif cell.get("cell_type") == "code" and source:
             blocks.append(("code", _coloured(source)))
             for output in cell.get("outputs", []):
-                blocks.append(("output waits" if is_asking else "output", _output(output)))
+                blocks.append(("output waits" if is_asking else "output", _output(folds.unfolded(output))))
                 is_asking = False
     return "\n".join(f'<div class="{classes}">{html}</div>' for classes, html in blocks)
 
