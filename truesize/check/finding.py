@@ -19,6 +19,26 @@ USES = {
 
 
 @dataclass(frozen=True)
+class Misfit:
+    """A number that its type cannot hold."""
+
+    true: int
+    held: range  # by its type
+
+    @classmethod
+    def of(cls, op: str, bits: int, a: int, b: int, got: int, is_signed: bool) -> "Misfit | None":
+        """It takes what `describe_origin` does."""
+        if op not in (*EXACT, "sign", "narrow"):
+            return None
+        low = -(2 ** (bits - 1)) if is_signed or op == "sign" or (op == "narrow" and got < 0) else 0
+        return cls(EXACT[op](a, b) if op in EXACT else a, range(low, low + 2**bits))
+
+    @property
+    def wrapped(self) -> int:
+        return (self.true - self.held.start) % (self.held.stop - self.held.start) + self.held.start
+
+
+@dataclass(frozen=True)
 class Finding:
     """`kind` names the fault, or is "unfinished" when the code could not be followed to its end."""
 
@@ -32,6 +52,7 @@ class Finding:
     where: str = ""  # in the grid, such as "block (7, 0, 0), thread (0, 0, 0)"
     repair: str = ""
     lesson: str = ""
+    misfit: Misfit | None = None
     names_its_place: bool = False  # for when the reader cannot know which kernel and file are meant
 
     @property

@@ -120,7 +120,7 @@ class Grid(Row):
     tiles: Sequence[Tile]
     cell: tuple[int, int]  # an even width and height
     rows: Mapping[int, str] = field(default_factory=dict)
-    cols: Mapping[int, str] = field(default_factory=dict)
+    cols: Mapping[Any, str] = field(default_factory=dict)
     bold: Container[str] = ()  # of those labels
 
     def x(self, col: float) -> float:

@@ -23,6 +23,8 @@ def follow(value: Any, namespace: dict[str, Any]) -> Callable[[], Any]:
     if type(value) in (list, tuple):
         items = [follow(item, namespace) for item in value]
         return lambda: type(value)(item() for item in items)
+    if type(value) is dict and (unpacked := _unpacked_from(value, namespace)):
+        return lambda: namespace[unpacked] if type(namespace.get(unpacked)) is dict else value
     if type(value) is dict:
         entries = {key: follow(item, namespace) for key, item in value.items()}
         return lambda: {key: item() for key, item in entries.items()}
@@ -30,6 +32,15 @@ def follow(value: Any, namespace: dict[str, Any]) -> Callable[[], Any]:
     if isinstance(name, str) and namespace.get(name) is value:
         return lambda: namespace[name] if isinstance(namespace.get(name), type(value)) else value
     return lambda: value
+
+
+def _unpacked_from(launch: dict[str, Any], namespace: dict[str, Any]) -> str | None:
+    """The name of the notebook's description of a launch, if this one was passed as **that."""
+    for name, other in namespace.items():
+        is_alike = type(other) is dict and "grid" in launch and other.keys() == launch.keys()
+        if is_alike and not name.startswith("_") and all(other[key] is launch[key] for key in launch):
+            return name
+    return None
 
 
 def version(value: Any, namespace: dict[str, Any]) -> list[Any]:
@@ -46,6 +57,8 @@ def version(value: Any, namespace: dict[str, Any]) -> list[Any]:
             found.append((item, *item.included_files().values()))
         elif isinstance(item, functools.partial):
             waiting += [item.func, *item.args, *item.keywords.values()]
+        elif type(item) is dict and "grid" in item:
+            found.append(repr(item))
         elif type(item) in (list, tuple, dict) and len(item) < 100:
             waiting += item.values() if isinstance(item, dict) else item
         elif inspect.isfunction(item) and item.__globals__ is namespace:

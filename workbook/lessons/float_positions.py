@@ -9,9 +9,9 @@ from numpy.random import Generator
 
 import workbook as wb
 from truesize import InputError
-from workbook.drawing import INKS, Bits, Caption, Colour, Picture, Ruler, slider
+from workbook.drawing import INKS, Bits, Caption, Colour, Grid, Legend, Picture, Ruler, Tile, slider
 
-__all__ = ["PYTORCH", "check_boundary", "check_rotary", "check_test", "draw_hand", "explore"]
+__all__ = ["PYTORCH", "check_boundary", "check_rotary", "check_test", "draw_hand", "draw_idea", "explore"]
 
 PYTORCH = f"PyTorch {torch.__version__}, on the CPU"
 POSITION = wb.Size("position", [257, 2049, 65520, 2**24 + 1], {"The report": 1857}, largest=2**25)
@@ -50,6 +50,33 @@ def draw(store: Callable[[torch.Tensor], torch.Tensor], position: int) -> Pictur
     rule = f"{name} keeps {digits} digits from the first 1, and rounds off the rest."
     bits = Bits(position, 26, kept=range(max(position.bit_length() - digits, 0), 26), places=(0, 8, 16, 24))
     picture.add(Caption(f"{position:,} in binary. {rule}", gap=22), bits)
+    return picture
+
+
+def draw_idea(value: float = 13) -> Picture:
+    """The bits of a number in each type, as PyTorch stores them."""
+    alt = "The bits of one number in three float types, coloured as sign, exponent and significand."
+    title = f"{value} is {int(value):b} in binary. A float stores those digits, and where the point goes"
+    picture = Picture(title, None, PYTORCH, height=230, alt=alt)
+    parts = {
+        "sign": Colour.LIGHT,
+        "exponent": Colour.PALE_AMBER,
+        "significand, after its first 1": Colour.PALE_BLUE,
+    }
+    tiles = [Tile(*part) for part in parts.items()]
+    for dtype, integer in (
+        (torch.float32, torch.int32),
+        (torch.float16, torch.int16),
+        (torch.bfloat16, torch.int16),
+    ):
+        count, stored = torch.finfo(dtype).bits, -round(math.log2(torch.finfo(dtype).eps))
+        kinds = [[0] + [1] * (count - 1 - stored) + [2] * stored]
+        row = picture.add(
+            Grid(kinds, tiles, (20, 28), {0: str(dtype).removeprefix("torch.")}, gap=10), left=110
+        )
+        for i, bit in enumerate(f"{torch.tensor(value, dtype=dtype).view(integer).item():0{count}b}"):
+            picture.text(row.x(i) - 1, row.y(0), bit, 14, align="center")
+    picture.add(Legend(tiles, gap=10), left=110)
     return picture
 
 

@@ -6,9 +6,21 @@ import numpy as np
 
 import workbook as wb
 from truesize import Buffer, Crash, Kernel, Launch, Run, cdiv
-from workbook.drawing import INKS, Colour, Observation, Picture, Ruler, Strip, observe, power_ticks, slider
+from workbook.drawing import (
+    INKS,
+    Colour,
+    Grid,
+    Observation,
+    Picture,
+    Ruler,
+    Strip,
+    Tile,
+    observe,
+    power_ticks,
+    slider,
+)
 
-__all__ = ["attempt", "check_boundary", "check_spread", "check_test", "explore"]
+__all__ = ["attempt", "check_boundary", "check_spread", "check_test", "draw_idea", "explore"]
 
 LIMIT = Launch.GRID_LIMITS[2]
 BATCH = wb.Size("batch", [LIMIT + 1], {"The report": 65_536}, largest=2**20)
@@ -24,6 +36,19 @@ def _judge(run: Run) -> tuple[str, bool]:
     x, out = run.outputs
     copied = f"{np.count_nonzero(out == x)} of {x.size} sampled elements copied"
     return f"{'refused' if run.error else 'launched'}, with {copied}", np.array_equal(out, x)
+
+
+def draw_idea(batch: int = 5, heads: int = 8) -> Picture:
+    alt = "A table of blocks, with a column for each head and a row for each entry of the batch."
+    title = f"The grid (1, {heads}, {batch}): one block for each head of each entry"
+    picture = Picture(title, None, "a diagram", height=290, alt=alt)
+    rows, cols = {z: f"z = {z}" for z in range(batch)}, {y: f"y = {y}" for y in range(heads)}
+    blocks = Grid(np.zeros((batch, heads)), [Tile("", Colour.PALE_BLUE)], (76, 36), rows, cols, gap=10)
+    picture.add(blocks, left=120)
+    for z, y in np.ndindex(batch, heads):
+        picture.text(blocks.x(y), blocks.y(z), f"x[{z}, {y}]", 14, align="center")
+    picture.text(120, 270, "A larger batch adds rows, along z.", 14, bold=True)
+    return picture
 
 
 def draw(launch: Callable[..., Launch], kernel: Kernel, batch: int) -> Picture:

@@ -8,7 +8,7 @@ import numpy as np
 
 import workbook as wb
 from truesize import Buffer, Kernel, Launch, Run, cdiv
-from workbook.drawing import INKS, Colour, Picture, power_name, ruler, slider
+from workbook.drawing import INKS, Colour, Picture, Ruler, power_name, ruler, slider
 from workbook.lessons.installed import torch_file
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "check_loop",
     "check_test",
     "describe",
+    "draw_idea",
     "explore",
     "installed_macro",
 ]
@@ -57,6 +58,30 @@ def _due(launch: Launch) -> list[int]:
     n, block, thread, diary = launch.args
     step = launch.block_count * launch.block_threads
     return list(range(block * launch.block_threads + thread, n, step)[: diary.count])
+
+
+def draw_idea(n: int = 14, threads: int = 4, bits: int = 5) -> Picture:
+    """One thread's trips, with a counter of so few bits that its last step wraps."""
+    limit = 2 ** (bits - 1)
+    alt = "A number line. One thread hops along the tensor, and its last hop wraps to a negative number."
+    title = (
+        f"{threads} threads share {n} elements, with a {bits}-bit counter that holds −{limit} to {limit - 1}"
+    )
+    picture = Picture(title, None, "a diagram", height=270, alt=alt)
+    ticks = {i: str(i).replace("-", "−") for i in range(-limit, limit + 5, threads)}
+    axis = picture.add(Ruler(-limit - 1, limit + 5, ticks, room=132))
+    axis.span(-0.5, n - 0.5, Colour.PALE_BLUE)
+    axis.brace(axis.x(-0.5), axis.x(n - 0.5), f"the tensor: elements 0 to {n - 1}")
+    for i in range(0, n, threads):
+        picture.dots([axis.x(i)], [axis.y - 12], True)
+        xs = [axis.x(i) + 4] * 2 + [axis.x(i + threads) - 4] * 2
+        picture.arrow(xs, [axis.y - 24, axis.y - 46, axis.y - 46, axis.y - 28])
+        picture.text(axis.x(i + threads / 2), axis.y - 57, f"+{threads}", 14, align="center")
+    last = threads * cdiv(n, threads)
+    wrapped = last - 2 * limit
+    words = f"Thread 0 should stop at {last}. But that becomes −{-wrapped}, which is still below {n}."
+    axis.jump(last, wrapped, words, height=92)
+    return picture
 
 
 def explore(launch: Callable[..., Launch], kernel: Kernel, size: Any = NEAR_THE_COUNTERS_LIMIT) -> Any:

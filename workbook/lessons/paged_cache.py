@@ -10,9 +10,9 @@ import torch
 
 import workbook as wb
 from truesize import Buffer, InputError, Kernel, Launch, Run
-from workbook.drawing import Bits, Caption, Colour, Observation, Picture, Ruler, observe, slider
+from workbook.drawing import Bits, Caption, Colour, Grid, Observation, Picture, Ruler, Tile, observe, slider
 
-__all__ = ["check_boundary", "check_guard", "check_writer", "explore", "read", "second_layer"]
+__all__ = ["check_boundary", "check_guard", "check_writer", "draw_idea", "explore", "read", "second_layer"]
 
 LAYER = 64_000 * 65_536  # elements in one layer's cache
 LABEL = 64  # letters
@@ -43,6 +43,24 @@ def _judge(run: Run) -> tuple[str, bool]:
     text = run.outputs[-1].astype("uint8").tobytes().decode(errors="replace").strip()
     label = text if re.fullmatch(r"[a-z' ]+ keys: layer \d, page \d+", text) else "something with no label"
     return f"reads {label}", label.startswith("our keys")
+
+
+def draw_idea(table: tuple[int, ...] = (7, 2, 9), pages: int = 11, stride: int = 4) -> Picture:
+    alt = "A table of three page numbers, with an arrow from each to its page of the cache."
+    title = f"A page table, with pages of {stride} elements: page p starts at element p × {stride}"
+    picture = Picture(title, None, "a diagram", height=270, alt=alt)
+    tiles = [Tile("another's", Colour.LIGHT), Tile("ours", Colour.PALE_BLUE)]
+    entries = picture.add(Grid([[1] * len(table)], tiles, (56, 32), {0: "our table"}, gap=14), left=350)
+    owned = [[page in table for page in range(pages)]]
+    starts = {page - 0.5: str(page * stride) for page in range(pages)}
+    cache = picture.add(Grid(owned, tiles, (62, 36), {0: "the cache"}, starts, gap=80), left=110)
+    cache.label("offset", cache.bottom - 11, bold=False)
+    for page in range(pages):
+        picture.text(cache.x(page), cache.y(0), f"page {page}", 13, align="center", bold=page in table)
+    for i, page in enumerate(table):
+        picture.text(entries.x(i), entries.y(0), str(page), align="center", bold=True)
+        picture.arrow([entries.x(i), cache.x(page)], [entries.bottom, cache.top - 6], Colour.BLUE)
+    return picture
 
 
 def draw(launch: Callable[..., Launch], kernel: Kernel, page: int) -> Picture:

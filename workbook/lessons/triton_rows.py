@@ -11,7 +11,7 @@ import workbook as wb
 from truesize import Crash, InputError, TritonTensor, WorkbookError, run_triton
 from workbook.display.replay import skip_cells_without
 from workbook.display.text import Text, explain, show
-from workbook.drawing import Bits, Caption, Colour, Picture, Ruler, bytes_in_words, slider
+from workbook.drawing import Bits, Caption, Colour, Grid, Legend, Picture, Ruler, Tile, bytes_in_words, slider
 
 __all__ = [
     "check",
@@ -20,6 +20,7 @@ __all__ = [
     "check_lookup",
     "diff",
     "draw",
+    "draw_idea",
     "explore",
     "explore_planes",
     "needs_triton",
@@ -88,6 +89,24 @@ def _judge_rows(
         fault = f"has {wrong} wrong values" if got.any() else "is still all zeros"
         findings[row] = fault if wrong else "is right"
     return ran, findings
+
+
+def draw_idea(rows: int = 4, width: int = 6, block: int = 8) -> Picture:
+    alt = "A row of lanes for each program, numbered with their offsets. The last two are masked."
+    title = f"{rows} rows of {width} elements, with BLOCK = {block}: a lane's offset is row × stride + lane"
+    picture = Picture(title, None, "a diagram", height=270, alt=alt)
+    tiles = [Tile("loaded and stored", Colour.PALE_BLUE), Tile("masked", Colour.LIGHT, "/", Colour.GREY)]
+    programs, lanes = {i: f"program {i}" for i in range(rows)}, {i: f"lane {i}" for i in range(block)}
+    is_masked = [[lane >= width for lane in lanes]] * rows
+    grid = picture.add(Grid(is_masked, tiles, (60, 34), programs, lanes, gap=10), left=120)
+    for row in programs:
+        picture.text(grid.x(block) - 16, grid.y(row), f"start = {row} × {width} = {row * width}", 14)
+        for lane in range(width):
+            picture.text(
+                grid.x(lane), grid.y(row), str(row * width + lane), 14, align="center", bold=not lane
+            )
+    picture.add(Legend(tiles, gap=6), left=120)
+    return picture
 
 
 def draw(swiglu: Wrapper, kernel: Any, rows: int) -> Picture:

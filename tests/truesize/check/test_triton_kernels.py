@@ -540,3 +540,8 @@ def test_what_was_not_seen_is_never_called_clean(name):
 def test_a_tile_that_is_too_small_to_compile_is_only_noted():
     checked = check_triton(lambda n: needs_a_large_tile[(1,)](new(n), min(n, 16)), max_n=10_000)
     assert checked.kind is None and "does not compile, such as 1, were skipped" in checked.message, checked
+
+
+def test_a_kernel_that_does_not_compile_is_blamed_and_not_its_launch():
+    checked = check_triton(UNFINISHED["does not compile"][0], max_n=10)
+    assert "tl.arange" in checked.report.finding.source, checked

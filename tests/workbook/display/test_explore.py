@@ -216,3 +216,16 @@ def test_a_lessons_slider_draws_ahead_and_no_frame_outlives_a_cell(monkeypatch):
     word = "after"
     explorer._after_a_cell(SimpleNamespace(info=SimpleNamespace(raw_cell="word = 'after'")))
     assert asyncio.run(step(1)) == "32 after"
+
+
+def test_a_slider_follows_the_cell_that_describes_its_launch(monkeypatch):
+    kernel = wb.Kernel("__global__ void k(float* x, int cols) { int row = blockIdx.x; x[row * cols] = 1; }")
+    namespace = {"launch": {"grid": "n", "block": 1, "args": "float32[n*4096], 4096"}}
+    shell = SimpleNamespace(user_ns=namespace, events=SimpleNamespace(register=lambda *_: None))
+    monkeypatch.setattr(following, "notebook_shell", lambda: shell)
+    explorer = wb.explore(kernel, wb.Size("n", start=2**20), **namespace["launch"])
+    assert explorer.picture.right is False
+    namespace["launch"] = namespace["launch"] | {"args": "float32[n*4], 4"}
+    for cell in ("its own", "launch = ..."):
+        explorer._after_a_cell(SimpleNamespace(info=SimpleNamespace(raw_cell=cell)))
+    assert explorer.picture.right is True

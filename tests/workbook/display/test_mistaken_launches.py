@@ -37,3 +37,13 @@ def test_a_swapped_grid_and_block_are_suspected():
 def test_a_caret_stays_under_its_line():
     html = wb.show("line 2: a * b\n          ^\nIt overflows.")._repr_html_()
     assert 'overflow-x: auto">line 2: a * b\n          ^</span>It overflows.' in html
+
+
+@pytest.mark.parametrize(
+    ("index", "wrapped"),
+    [("(int)blockIdx.x * 4096", -(2**31)), ("blockIdx.x * 4096", 0), ("(short)blockIdx.x", -(2**15))],
+)
+def test_the_report_knows_where_a_number_lands(index, wrapped):
+    kernel = wb.Kernel(f"__global__ void k(char* x) {{ x[{index}] = 1; }}")
+    misfit = wb.check_kernel(kernel, "n", 1, "int8[n*4096]").report.finding.misfit
+    assert (misfit.true, misfit.wrapped) == (misfit.held.stop, wrapped)

@@ -13,7 +13,7 @@ import numpy as np
 
 from truesize import dtypes
 from truesize.check.cuda.advice import advised, cause_of
-from truesize.check.finding import USES, Finding, describe_origin
+from truesize.check.finding import USES, Finding, Misfit, describe_origin
 from truesize.check.instrument import hooks
 from truesize.check.instrument.build import Instrumented
 from truesize.check.instrument.hooks import EVENTS, FILLS, FIRST_ARRAY_SLOT, OPS, column_of, line_of
@@ -194,7 +194,7 @@ def broken_limit(launch: Launch, **place: Any) -> Finding | None:
 def interpret(
     raw: NativeFinding, sources: Sources, describe_slot: Callable[[NativeFinding], str | None]
 ) -> Finding:
-    event, place, cause = EVENTS[raw.event], raw.place, None
+    event, place, cause, misfit = EVENTS[raw.event], raw.place, None, None
     if event in UNFINISHED:
         kind, what = "unfinished", UNFINISHED[event]
     elif event == "assertion":
@@ -208,12 +208,13 @@ def interpret(
         a, b = (raw.a_high << 64) + raw.a_low, (raw.b_high << 64) + raw.b_low
         is_the_overflow = event == "overflow" and raw.origin_place == place
         kind, what = describe_origin(OPS[raw.op], raw.bits, a, b, raw.got, is_the_overflow)
+        misfit = Misfit.of(OPS[raw.op], raw.bits, a, b, raw.got, is_the_overflow)
         cause = cause_of(kind, OPS[raw.op], raw.bits, a, b, raw.role)
         if not is_the_overflow:
             used_on = sources.mention(line_of(place), line_of(raw.origin_place))
             what += f" That value {USES[event]} on {used_on}."
         place = raw.origin_place
-    return advised(kind, what, cause, **sources.at(line_of(place), column_of(place)))
+    return advised(kind, what, cause, misfit=misfit, **sources.at(line_of(place), column_of(place)))
 
 
 def describe_access(raw: NativeFinding, buffer: NativeSlot, name: str) -> str:

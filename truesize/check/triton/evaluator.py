@@ -2,10 +2,11 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from truesize.check.finding import Finding, describe_origin
+from truesize.check.finding import Finding, Misfit, describe_origin
 from truesize.check.triton import advice, loops, operations
 from truesize.check.triton.memory import Memory
 from truesize.check.triton.places import is_the_users
@@ -125,11 +126,13 @@ class Evaluator:
         is_signed = not blame & READ_AS_UNSIGNED
         if not is_signed and cause.operation in GROWING:
             operands = [operand % 2**cause.bits for operand in operands]
-        kind, what = describe_origin(cause.operation, cause.bits, operands[0], operands[-1], got, is_signed)
+        origin = cause.operation, cause.bits, operands[0], operands[-1], got, is_signed
+        kind, what = describe_origin(*origin)
         on_line = f" on line {used_at.line}" if used_at else ""
         if used_at and cause.place and used_at.file != cause.place.file:
             on_line += f" of {advice.file_of(used_at) or 'another cell'}"
         self._report("arithmetic", kind, f"{what}\nIt reaches {role}{on_line}.", cause.place, lane[0])
+        self.faults["arithmetic"] = replace(self.faults["arithmetic"], misfit=Misfit.of(*origin))
 
     @contextlib.contextmanager
     def in_doubt(self, is_doubtful: bool = True) -> Iterator[None]:

@@ -20,6 +20,8 @@ BACKEND = make_backend(TARGET)
 class DoesNotCompile(ttir.Unsupported):
     """Triton refuses the kernel, as it would on a GPU."""
 
+    place: ttir.Place | None = None
+
 
 @dataclass(eq=False)
 class Variant:
@@ -54,7 +56,12 @@ class Variant:
         try:
             text, entry = generic_text(self)
         except Exception as error:
-            return DoesNotCompile(f"Triton does not compile it: {_first_cause(error)}")
+            refusal = DoesNotCompile(f"Triton does not compile it: {_first_cause(error)}")
+            if line := getattr(getattr(error, "node", None), "lineno", None):  # counted from the def
+                above = len(self.function.raw_src) - len(self.function.src.splitlines())
+                first = self.function.starting_line_number + above
+                refusal.place = ttir.Place(self.function.fn.__code__.co_filename, first + line - 1)
+            return refusal
         try:
             return ttir.module(text, entry)
         except ttir.Unsupported as error:

@@ -150,7 +150,9 @@ class Recording:
             if mode.has_fallback and isinstance(error, DoesNotCompile):
                 raise
             group = "compile" if isinstance(error, DoesNotCompile) else "unfinished"
-            stopped = advice.finding("unfinished", str(error), launch.place, kernel)
+            stopped = advice.finding(
+                "unfinished", str(error), getattr(error, "place", None) or launch.place, kernel
+            )
             self.faults.setdefault((kernel, group), stopped)
             return None
         run = self._run(launch, module)
