@@ -1,4 +1,4 @@
-"""`workbook check` as a new process: on every kernel in tests/kernels, and on launchers."""
+"""`workbook check` as a new process: on every kernel in tests/truesize/check/kernels, and on launchers."""
 
 import os
 import shutil

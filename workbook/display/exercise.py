@@ -5,7 +5,6 @@ import hashlib
 import inspect
 import random
 import secrets
-import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -114,8 +113,9 @@ class Trial:
             except BaseException as error:
                 return Judged(name, runs, explain(error), error)
         # Only a kernel answers for its runs: a reader's test, or a judge, may run a racing one on purpose.
-        if not fault and isinstance(answer, Kernel) and device == "cpu":
-            fault = next((f"it is right only by luck. {run.doubt}" for run in runs if run.doubt), None)
+        doubt = next((run.doubt for run in runs if run.doubt), None)
+        if doubt and isinstance(answer, Kernel) and device == "cpu":
+            fault = f"{fault or 'it comes out right on the CPU, but a GPU may not agree.'} {doubt}"
         return Judged(name, runs, fault)
 
     def on_each_device(self, answer: Any, seed: int) -> Iterator[Judged]:
@@ -187,7 +187,8 @@ def fingerprint(answer: Any) -> str:
 
 
 def _brief(value: Any) -> str:
-    return textwrap.shorten(str(value), 240, placeholder=" ...")
+    text = " ".join(str(value).split())
+    return text if len(text) <= 240 else f"{text[:160]} ... {text[-70:]}"
 
 
 def _has_chance(case: Any) -> bool:

@@ -15,6 +15,7 @@ from workbook.drawing import Bits, Caption, Colour, Grid, Legend, Picture, Ruler
 __all__ = ["adapter", "attempt", "check_fits", "check_numbered", "draw_flat", "explore"]
 
 LIMIT, WORKGROUP = 65_535, 64
+JUNK = 999_999_999
 SIDE = wb.Size("n", [65_537], {"The report": 100_000}, largest=2**20)
 INSTALL = "sudo apt-get install mesa-vulkan-drivers && pip install wgpu"
 
@@ -112,13 +113,14 @@ def _judge_numbered(answer: Shader, n: int) -> str | None:
     across = cdiv(n, WORKGROUP * lines)
     # Spare threads get spare elements, since adapters differ in what they do with a write past the end.
     wanted = np.arange(across * lines * WORKGROUP + 1, dtype="uint32") + 1
-    wanted[n:] = 0
-    out = _run(answer, (across, lines), np.zeros_like(wanted), n)
+    wanted[n:] = JUNK
+    out = _run(answer, (across, lines), np.full_like(wanted, JUNK), n)
     if (out == wanted).all():
         return None
     at = int(np.argmax(out != wanted))
+    found = "was never written" if out[at] == JUNK else f"is {out[at]}"
     should = f"be {wanted[at]}" if at < n else "be left alone"
-    return f"with {across} × {lines} workgroups, out[{at}] is {out[at]}, but should {should}."
+    return f"with {across} × {lines} workgroups, out[{at}] {found}, but should {should}."
 
 
 SHAPES = [(100_000, 100_000), (3, 4), (65_536, 65_536), (65_535, 65_537), (0, 7), (2**32 - 1, 0)]

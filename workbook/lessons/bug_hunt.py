@@ -70,9 +70,9 @@ def _slow_launch(kernel: Kernel, n: int) -> Launch:
     return Launch(kernel, cdiv(n, 256), 256, [sound, slowed, n], blocks=last // 256)
 
 
-def _scramble_launch(kernel: Kernel, n: int) -> Launch:
+def _scramble_launch(kernel: Kernel, n: int, byte: int = 10) -> Launch:
     last = np.arange(max(0, n - 8), n)
-    data = Buffer("uint8", n, 10, watch=last)
+    data = Buffer("uint8", n, byte, watch=last)
     return Launch(kernel, SCRAMBLE_BLOCKS, 256, [data, n], blocks=last // 1024 % SCRAMBLE_BLOCKS)
 
 
@@ -169,7 +169,15 @@ MENDED = {
     ),
     "D": wb.exercise(
         lambda data, n: data + 1,
-        [1, 6, range(1000, 9000), range(3_000_000, 9_000_000), range(2**31 - 10**6, 2**31), 2**31 - 1],
+        [
+            1,
+            6,
+            (8, 255),
+            range(1000, 9000),
+            range(3_000_000, 9_000_000),
+            range(2**31 - 10**6, 2**31),
+            2**31 - 1,
+        ],
         _scramble_launch,
         starter="6184f2",
     ),

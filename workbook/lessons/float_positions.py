@@ -111,7 +111,7 @@ def _some_position_moves_by_ten(last: int) -> bool:
 
 
 def _rotary_fault(make: Any, dtype: torch.dtype, autocast: bool, end: int, rng: Generator) -> str | None:
-    positions = torch.from_numpy(rng.integers(end, size=200))
+    positions = torch.tensor([*rng.integers(end, size=200), end])
     model = make().to(dtype)
     with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
         table = model(positions.clone(), dtype)
@@ -143,7 +143,7 @@ check_rotary = wb.exercise(
         (dtype, autocast, end)
         for autocast in (False, True)
         for dtype in (torch.float32, torch.bfloat16, torch.float16)
-        for end in (2048, range(66_000, 70_000))
+        for end in (2048, range(66_000, 70_000), 70_000)
     ],
     judge=_rotary_fault,
     starter="8170ee",

@@ -189,7 +189,10 @@ def _lookup_stray(kernel: Any, width: int) -> str | None:
         kernel[(tokens,)](ids, *(torch.empty(tokens, width, device="cuda") for _ in range(2)), width, 4096)
 
     checked = wb.check_triton(call, max_n=2)
-    return f"it is not safe.\n{checked}" if checked.kind else None
+    if found := checked.report.finding:
+        hint = "\nTriton makes an argument of 1 a constant: try tl.cast." if width == 1 else ""
+        return f"it is not safe.\n{found}" if found.is_fault else f"it cannot be run.\n{found}{hint}"
+    return None
 
 
 def _corners_fault(kernel: Any, rows: int, columns: int, rng: np.random.Generator) -> str | None:

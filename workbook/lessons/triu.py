@@ -127,7 +127,7 @@ def _task(grid: Callable[[int], int], reference: Callable[..., Any], starter: st
         lines = spread(0, n - 1, 24) if is_plain else rng.integers(n, size=24)
         lines = np.union1d(lines, [0, 1, n - 2, n - 1])
         watch = lines[:, None] * n + lines
-        fill = np.ones_like(watch) if is_plain else rng.integers(1, 1000, watch.shape)
+        fill = np.ones_like(watch) if is_plain else rng.integers(1, 4000, watch.shape) / 4
         return Launch(kernel, grid(n), 128, [Buffer("float32", (n, n), fill, watch), n])
 
     sizes = [*SIZES_OF_ONES, range(1026, 46342), range(65538, 70000)]

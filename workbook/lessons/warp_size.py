@@ -150,7 +150,8 @@ def _lookup_launch(kernel: Any, ways: int, lanes: int, seed: int = 0) -> Any:
     sets = len(slots)
     keys = rng.permutation(sets * ways) << 32  # they differ, if only in their high bits, so no lanes race
     wanted = keys.take(np.arange(sets) * ways + slots, mode="wrap")
-    args = [wb.Buffer(keys), ways, wb.Buffer(wanted), wb.Buffer("int32", sets, -seed - 1)]
+    junk = 10**6 + seed if seed else -1
+    args = [wb.Buffer(keys), ways, wb.Buffer(wanted), wb.Buffer("int32", sets, junk)]
     return wb.Launch(kernel, sets, lanes, args)
 
 
@@ -178,7 +179,7 @@ def _nearly_right_cache(rng: np.random.Generator) -> tuple[int, int, int, int]:
 
 SEED = range(1, 1000)
 WIDTHS: list[Any] = [(32, 32), (64, 64), (32, 64), (64, 32), (1, 32)]
-WIDTHS += [(range(2, 32), 32, SEED), (range(33, 64), 64, SEED), (range(130, 300), range(32, 65, 32), SEED)]
+WIDTHS += [(range(2, 32), 32, SEED), (range(33, 64), 64, SEED), (range(260, 400), range(32, 65, 32), SEED)]
 CACHES: list[Any] = [(4, ways, 4 * ways, lanes) for ways in (32, 64) for lanes in (32, 64)]
 CACHES += [(4, 64, 128, 64), (4, 32, 256, 32), (4, 32, 129, 32), (4, 32, 256, 64)]
 CACHES += [(0, 32, 0, 32), (4, 0, 0, 32)]

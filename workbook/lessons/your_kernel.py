@@ -80,7 +80,16 @@ check_shares = _task(
 )
 check_tiles = _task(
     *("1", "1", "int32[1], n"),
-    sizes=[1, 1024, 1025, range(1, 2**31), range(1024, 2**31, 1024), range(2**31 - 1023, 2**31), 2**31 - 1],
+    sizes=[
+        1,
+        0,
+        1024,
+        1025,
+        range(1, 2**31),
+        range(1024, 2**31, 1024),
+        range(2**31 - 1023, 2**31),
+        2**31 - 1,
+    ],
     reference=lambda out, n: cdiv(n, 1024),
     starter="14d97e",
 )
@@ -88,6 +97,6 @@ check_reverse = _task(
     *("1", "256", "int32[n]=arange, int32[n], n"),
     sizes=[5, 1025, range(1026, 10**5), 10**6],
     reads=np.arange,
-    reference=lambda values, out, n: values[::-1],
+    reference=lambda the_input, out, n: the_input[::-1],
     starter="8e5539",
 )
