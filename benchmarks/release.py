@@ -9,9 +9,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.measure import report
+from benchmarks.checker import EXTENSION
+from benchmarks.measure import not_measured, report
 from tests.support.cells import ROOT
 from tests.support.kernel_cases import FILES, options
+from workbook import needs
 
 RELEASE = "3d64c5a"
 ROUNDS = 3
@@ -60,6 +62,14 @@ class Tree:
         assert done.returncode == (path.stem == "bug"), done.stdout + done.stderr
         return time.perf_counter() - started
 
+    def check_launcher(self, path: Path) -> float:
+        started = time.perf_counter()
+        done = self.python(
+            "-m", "workbook", "check", str(path), "--call", "scale(wb::tensor({n, 4096}, at::kFloat));"
+        )
+        assert done.returncode == 1, done.stdout + done.stderr
+        return time.perf_counter() - started
+
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as work:
@@ -74,6 +84,12 @@ def main() -> None:
         compare(f"Check a new file, median of {len(FILES)}", pairs, most=0.6)
         pairs = [tuple(tree.check(path, f"empty {i}") for tree in trees) for i, path in enumerate(FILES)]
         compare("The same as the first check of all, with an empty cache", pairs)
+        if why := needs.missing("cuda-headers"):
+            return not_measured("Check a PyTorch launcher again", why)
+        path = Path(work, "scaling.cu")
+        path.write_text(EXTENSION)
+        pairs = [tuple(tree.check_launcher(path) for tree in trees) for _ in range(1 + 2 * ROUNDS)]
+        compare("Check a PyTorch launcher again", pairs[1:], most=0.6)  # the first compiles
 
 
 def compare(what: str, pairs: list[tuple[float, ...]], most: float | None = None) -> None:

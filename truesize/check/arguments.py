@@ -37,6 +37,7 @@ def parser() -> Parser:
     add = check.add_argument
     add("file", metavar="FILE", help="CUDA source, Python that calls Triton, or a .toml list of checks")
     add("--max-n", metavar="N", help="the largest size to try; default: 2**34")
+    add("--min-n", metavar="N", help="fail if the code refuses sizes, or the search ends, below this")
     add("--json", action="store_true", help="print one JSON object")
     add("--github", action="store_true", help="also print annotations for GitHub Actions")
     add("--jobs", type=int, metavar="COUNT", help="checks of a .toml to run at once; default: all cores")
@@ -47,6 +48,7 @@ def parser() -> Parser:
     add("--block", metavar="EXPRS", help="likewise")
     add("--args", help="scalars, and buffers such as float32[n] or int32[n]=arange")
     add("--shared", metavar="EXPR", help="bytes of dynamic shared memory, to check its bounds")
+    add("--constant", action="append", default=[], metavar="NAME=VALUES", help="set a __constant__")
 
     add = check.add_argument_group("a launcher, or a Triton call").add_argument
     add(
@@ -67,6 +69,7 @@ def parser() -> Parser:
     add("-D", dest="define", action="append", default=[], metavar="NAME[=VALUE]", help="define a macro")
     add("-U", dest="undefine", action="append", default=[], metavar="NAME", help="undefine one")
     add("--std", "-std", metavar="STANDARD", help="default: c++20")
+    add("--arch", "-arch", metavar="sm_NN", help="the card to compile for; default: the build's, or sm_80")
     add("-p", "--compile-commands", metavar="PATH", help="compile_commands.json, if not in a folder above")
     return check
 

@@ -48,6 +48,8 @@ class Result:
             return self.name, report.finding.kind, f"breaks at {report.first_bad_n}", place
         if report.finding:
             return self.name, "unfinished", f"stops at {report.first_unchecked_n}", place
+        if report.has_one_size:
+            return self.name, "ok", "one size", place
         refusal = ", then refused" if report.refused_from else ""
         return self.name, "ok", f"1 to {report.searched_to}{refusal}", place
 
@@ -107,7 +109,16 @@ def _runners(requests: dict[str, Request]) -> dict[str, Callable[[], Report]]:
     """One check of each file comes first, so that no core waits for a compile that another has begun."""
     groups: dict[str, dict[str, Request]] = {}
     for name, it in requests.items():
-        compiled = (it.path, it.link, it.include, it.define, it.undefine, it.std, it.compile_commands)
+        compiled = (
+            it.path,
+            it.link,
+            it.include,
+            it.define,
+            it.undefine,
+            it.std,
+            it.arch,
+            it.compile_commands,
+        )
         groups.setdefault(repr(compiled if it.way == LAUNCHER else name), {})[name] = it
     turns = []
     for group in groups.values():
@@ -152,12 +163,23 @@ def exit_code(results: list[Result]) -> int:
 
 
 def table(results: list[Result]) -> str:
-    """The report of each check that did not pass, and then a row for every check."""
+    """The report of each check that did not pass, what the others left out, and then a row for each."""
     rows = [("check", "result", "n", "place"), *(result.row() for result in results)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     failed = [f"{result.name}: {result.report}" for result in results if result.report.exit_code]
-    return "\n\n".join([*failed, "\n".join(lines), f"{len(results) - len(failed)} of {len(results)} passed."])
+    passed = [(it.name, it.report) for it in results if isinstance(it.report, Report) and it.report.right]
+    caveats = "\n".join(
+        f"{name}: {line}" for name, report in passed for line in report.notes + report.caveats
+    )
+    return "\n\n".join(
+        [
+            *failed,
+            *filter(None, [caveats]),
+            "\n".join(lines),
+            f"{len(results) - len(failed)} of {len(results)} passed.",
+        ]
+    )
 
 
 def annotation(result: Result) -> str:

@@ -94,6 +94,10 @@ def is_silenced(line: str, comment_start: str) -> bool:
     return re.search(rf"({comment_start}).*\bworkbook:\s*ignore\b", line, re.I) is not None
 
 
+def some(names: list[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def shown(path: str) -> str:
     """A path as the user would type it here."""
     relative = os.path.relpath(path)

@@ -24,11 +24,21 @@ if TYPE_CHECKING:  # a lone kernel should not wait for these imports
     from truesize.check.launchers.build_launchers import Launchers
 
 FILE_BYTES_LIMIT = 2**20
-COMPILING = {"include", "define", "undefine", "std", "compile_commands"}
+COMPILING = {"include", "define", "undefine", "std", "arch", "compile_commands"}
 OPTIONS_OF = {
-    "a Python file": {"max_n", "call", "kernel", "max_gib", "all"},
-    "a CUDA file with --call": {"max_n", "call", "link", "max_gib", "all", *COMPILING},
-    "--grid, --block and --args": {"max_n", "kernel", "grid", "block", "args", "shared", *COMPILING},
+    "a Python file": {"max_n", "min_n", "call", "kernel", "max_gib", "all"},
+    "a CUDA file with --call": {"max_n", "min_n", "call", "link", "max_gib", "all", *COMPILING},
+    "--grid, --block and --args": {
+        "max_n",
+        "min_n",
+        "kernel",
+        "grid",
+        "block",
+        "args",
+        "shared",
+        "constant",
+        *COMPILING,
+    },
 }
 TRITON, LAUNCHER, KERNEL = OPTIONS_OF
 
@@ -69,7 +79,8 @@ class Request(argparse.Namespace):
             )
         max_n = DEFAULT_MAX_N if self.max_n is None else parse_size(self.max_n)
         usual_gib = TRITON_MAX_GIB if self.way == TRITON else math.inf
-        return Options(max_n, usual_gib if self.max_gib is None else self.max_gib, self.kernel, self.all)
+        max_gib = usual_gib if self.max_gib is None else self.max_gib
+        return Options(max_n, max_gib, self.kernel, self.all, parse_size(self.min_n or "1"))
 
     def run(self, worker: Worker = device.cpu_worker) -> Report:
         options = self.options()
@@ -79,7 +90,15 @@ class Request(argparse.Namespace):
             from truesize.check.triton.check import check_file
 
             return check_file(self.path, self.call, options)
-        plan = Plan(read_kernel(self.path), self.kernel, self.grid, self.block, self.args, self.shared or "0")
+        plan = Plan(
+            read_kernel(self.path),
+            self.kernel,
+            self.grid,
+            self.block,
+            self.args,
+            self.shared or "0",
+            tuple(self.constant),
+        )
         return plan_subject.check(plan, options, self.flags(self.path), worker)
 
     def launchers(self, calls: list[Code]) -> "Launchers":
@@ -100,6 +119,7 @@ class Request(argparse.Namespace):
         pairs = [("-iquote", os.path.dirname(os.path.abspath(path)))]
         pairs += [(short, value) for key, short in SHORT_NAMES.items() for value in getattr(self, key)]
         pairs += [("-std=", self.std)] if self.std else []
+        pairs += [("-arch", flags.arch_named(self.arch))] if self.arch else []
         database = self.base / self.compile_commands if self.compile_commands else None
         return flags.recorded(path, database) + flags.given(pairs, self.base)
 

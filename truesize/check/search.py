@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from truesize.check.bisection import Test, first, gallop
 from truesize.check.finding import Finding
@@ -18,11 +19,26 @@ PERIODS = sorted({*range(1, 9), 10, 12, 100, 1000, 10_000, *(2**power for power 
 BUDGET_FOR_PERIODS = 1 / 64
 BUDGET_FOR_BRANCHES = 1 / 8
 TRIES_FOR_BRANCHES = 64
+ROUND_SIZE = 4096  # code may stumble over a small or an odd size, but not over a multiple of this
 
 
 def search(subject: Subject, options: Options) -> Report:
     """The first size that breaks."""
-    return Search(subject, options.max_n if subject.depends_on_n() else 1).run(options.every)
+    report = Search(subject, options.max_n if subject.depends_on_n() else 1).run(options.every)
+    if report.finding:
+        return report
+    if unseen := subject.never_seen():
+        return replace(report, tried=report.tried | {min(report.tried): unseen})
+    end = 1 if report.has_one_size else report.searched_to
+    if end >= options.min_n:
+        return report
+    what = f"--min-n asks for sizes up to {options.min_n}. {' '.join(report.notes)}".strip()
+    if not report.refused_from:
+        return replace(report, tried=report.tried | {end + 1: Finding("unfinished", what)})
+    refusal = Finding(
+        "refusal", what, repair="Accept these sizes, or lower --min-n.", lesson="04_accessor_limit"
+    )
+    return replace(report, first_bad_n=end + 1, tried=report.tried | {end + 1: refusal})
 
 
 class Search:
@@ -56,18 +72,24 @@ class Search:
             notes=self._notes(refused_from),
             caveats=self.subject.caveats(bad),
             bytes_needed=self.outcomes[bad].bytes_needed if bad else None,
-            has_one_size=not self.subject.depends_on_n(),
+            has_one_size=not self.subject.depends_on_n() or self._is_always_the_same(),
             ends_at_a_limit=bool(bad and self.limit and bad > self.top),
             refused_from=refused_from,
             other_faults=self._other_faults(bad, every_kernel),
         )
 
+    def _is_always_the_same(self) -> bool:
+        footprints = {outcome.footprint for outcome in self.outcomes.values()}
+        return len(self.outcomes) > 1 and len(footprints) == 1 and None not in footprints
+
     def _with_unfinished(
         self, tried: dict[int, Finding | None], bad: int | None, refused_from: int | None
     ) -> dict[int, Finding | None]:
         unfinished = {}
+        round_size = math.lcm(ROUND_SIZE, self._stride())
         for n, outcome in self.outcomes.items():
-            reasons = [tried.get(n), outcome.accident if n == refused_from else None]
+            is_telling = n == refused_from or (outcome.refused and n % round_size == 0)
+            reasons = [tried.get(n), outcome.accident if is_telling else None]
             reasons += [found for found in outcome.unfinished if not self.subject.excuses(n, found, bad)]
             if reason := next(filter(None, reasons), None):
                 unfinished[n] = reason

@@ -1,6 +1,6 @@
 """What the search asks of the code under test. Each language answers in its own way."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -18,6 +18,7 @@ class Outcome:
     unfinished: Sequence[Finding] = ()
     accident: Finding | None = None  # if the refusal may not be meant. It counts if it ends the search.
     bytes_needed: int | None = None
+    footprint: Hashable = None  # of the launches. If it is the same at every size, only one was checked.
     slowness: float = 0  # grows with the longest loop; above 1, the search tries fewer sizes
     can_look_harder: bool = False  # a thorough look would run more, and is affordable
     # For each test on the size, such as `n * 4 <= 12288`: a number whose sign changes where the test does.
@@ -69,6 +70,10 @@ class Subject(Protocol):
     def overlook(self, fault: Finding) -> bool:
         """If this kind of fault can hide a worse one, stop finding it and say True, for a second search."""
         return False
+
+    def never_seen(self) -> Finding | None:
+        """Why a search that found nothing is still no pass."""
+        return None
 
     def notes(self) -> list[str]:
         """Sentences for a report that found nothing."""

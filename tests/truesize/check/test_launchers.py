@@ -33,7 +33,7 @@ FAULTS = {
         "include/touch.cuh",
         "staged[row]",
     ),
-    "launch(n, {nullptr, nullptr, wb::buffer<float*>(2, wb::buffer<float>(30)), 1, n});": (
+    "set_offset(0); launch(n, {nullptr, nullptr, wb::buffer<float*>(2, wb::buffer<float>(30)), 1, n});": (
         *(31, "out-of-bounds", "include/touch.cuh", "extra_offset]"),
     ),
 }
@@ -135,12 +135,16 @@ COMPUTED = {  # positions in a table of 9,000, and the first n at which one is o
     "wb::tensor({n}, at::kLong, wb::arange).max()": 9001,
     "wb::tensor({n}, at::kLong, 2).sum()": 4500,
     "wb::tensor({n}, at::kInt, wb::arange).mul(wb::tensor({n}, at::kInt, wb::arange))": 96,
+    "wb::tensor({n}, at::kLong, wb::arange).eq(100).mul(9000).max()": 101,
+    "wb::tensor({n}, at::kLong, wb::arange).flip(0).cumsum(0)": 135,
+    "wb::tensor({n}, at::kLong, 1).nonzero().view(-1)": 9001,
 }
 NOT_COMPUTED = "wb::tensor({n}, at::kLong, 1).flip(0).sub(1)"
 TENSORS = Request.parse(["tensors.cu", "--call=;", "--max-n=2**24"])
 TENSOR_CALLS = [
     *(f"first_column(wb::tensor({{n, 64, 64}}, at::kHalf, 1), {most});" for most in (2**40, 1000)),
     *(f"pick({TABLE}, {positions});" for positions in [*COMPUTED, NOT_COMPUTED]),
+    "dropout(wb::tensor({n, 4096}, at::kFloat));",
 ]
 
 
@@ -170,3 +174,8 @@ def test_indices_that_torch_computes_are_followed(positions):
 def test_indices_that_were_not_computed_raise_no_alarm():
     report = check_tensors(NOT_COMPUTED)
     assert report.exit_code == 3 and "aten::flip" in str(report), report
+
+
+@pytest.mark.slow
+def test_the_launch_registry_and_the_default_generator_are_there():
+    assert check_tensors("dropout").first_bad_n == 2**19 + 1

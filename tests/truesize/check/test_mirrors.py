@@ -17,6 +17,7 @@ from truesize.errors import CompileError
 STRUCTS = {
     tracer.NativeFinding: "Finding",
     tracer.NativeSlot: "Slot",
+    tracer.NativeUse: "Use",
     tracer.NativeTrace: "Trace",
     recording.Launched: "Launched",
     recording.NativeRecording: "Recording",

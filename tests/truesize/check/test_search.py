@@ -101,7 +101,15 @@ def test_what_was_not_seen_spoils_a_clean_report_but_hides_no_fault():
     assert report.first_bad_n == 5000 and "n = 4 stopped. not seen" in str(report)
 
 
-def test_an_accident_counts_only_where_it_ends_the_search():
+def test_an_accident_at_a_round_size_counts_although_larger_ones_run():
+    class Stumbles(Blind):
+        def examine(self, n, thorough):
+            return replace(super().examine(n, thorough), unfinished=[], refused="oops" if n < 10**5 else None)
+
+    assert searched(Stumbles()).first_unchecked_n == 4096
+
+
+def test_an_accident_at_an_odd_size_counts_only_where_it_ends_the_search():
     assert searched(Blind(multiple=2)).exit_code == 0
     report = searched(Blind(multiple=2, refused_from=1000))
     assert (report.exit_code, report.first_unchecked_n, report.finding.what) == (3, 1000, "oops")

@@ -227,3 +227,68 @@ def test_a_library_may_ask_for_the_clock_rate(cell):
     cell("import triton.testing")
     checked = cell("wb.check_triton(lambda n: triton.testing.nvsmi(['clocks.max.sm'])[0] and call(n))")
     assert checked.first_bad_n == 524289
+
+
+MORE = """
+@triton.jit
+def total(out, table, COUNT: tl.constexpr):
+    at = 0
+    for i in range(COUNT):
+        at += tl.load(table + i)
+    tl.store(out + at, 1)
+
+@triton.jit
+def masked(x, WIDE: tl.constexpr, end):
+    row = tl.program_id(0).to(tl.int64) if WIDE else tl.program_id(0)
+    tl.store(x + row * 3000, 1, mask=row < end)
+
+def summed(n):
+    total[(1,)](new(100), torch.tensor([0] * 90 + [n] + [0] * 9, device="cuda").int(), 100)
+
+def in_the_middle(n):
+    for turn in range(30):
+        wide[(n,)](new(n, 4096), 4096 if turn == 15 else 2)
+
+def on_a_flag(n):
+    if new(n).any():
+        wide[(n,)](new(n, 4), 4)
+    narrow[(1,)](new(n), 2)
+
+def guarded(n):
+    if new(n).any():
+        raise ValueError("bad data")
+    narrow[(1,)](new(n), 2)
+
+def counted(n):
+    torch.zeros(n, dtype=torch.int64, device="cuda").histc(4)
+    masked[(n,)](new(n, 3000), n > 10**6, n)
+"""
+
+
+@needs_triton
+@pytest.mark.parametrize(
+    ("call", "kind", "text"),
+    [
+        ("summed", "out-of-bounds", "first bad n is 100."),
+        ("in_the_middle", "signed-overflow", "first bad n is 524289."),
+        ("counted", "signed-overflow", "first bad n is 715829."),
+        ("on_a_flag", "unfinished", "a launch rests on the answer"),
+        ("guarded", None, "from 1 to 2097152"),
+        ("lambda n: masked[(n,)](new(n), True, 0)", "unfinished", "touched no memory"),
+        ("lambda n: wide[(8,)](new(8, 2), 2)", None, "only size"),
+    ],
+)
+def test_a_pass_means_that_the_call_was_followed(cell, call, kind, text):
+    cell(MORE)
+    checked = cell(f"wb.check_triton({call}, max_n=2**21)")
+    assert checked.kind == kind and text in checked.message, checked
+
+
+@needs_triton
+@pytest.mark.slow
+def test_a_file_whose_package_cannot_be_imported(tmp_path, capsys):
+    (tmp_path / "heavy").mkdir()
+    (tmp_path / "heavy/__init__.py").write_text("import a_package_that_is_absent")
+    (tmp_path / "heavy/mine.py").write_text(KERNELS)
+    assert cli.main(["check", str(tmp_path / "heavy/mine.py"), "--max-n=99"]) == 0
+    assert "Never launched: stray." in capsys.readouterr().out

@@ -1,5 +1,6 @@
 """Look for a fault at one size, by running the few blocks and threads where one would show first."""
 
+import ctypes
 import itertools
 import math
 import time
@@ -7,6 +8,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 from truesize.check.cuda.tracer import STEP_CAP, Probe, Tracer
+from truesize.check.cuda.unknown import Doubt
 from truesize.check.subject import Outcome
 from truesize.engine.worker import child
 from truesize.launch import Launch
@@ -32,6 +34,9 @@ class Examiner:
         self.left_threads_out = False
         self.is_rough = False  # the latest size was too slow to find where its work ends
         self._capped_from = math.inf
+        self.doubts: list[Doubt] = []  # at the latest size
+        self.places_reached: set[int] = set()
+        self.has_touched_memory = False
         self._reported = time.monotonic()
 
     @property
@@ -41,6 +46,9 @@ class Examiner:
     def examine(self, n: int, launch: Launch, thorough: bool) -> Outcome:
         """A fault, or else a block that could not be finished, or else no finding."""
         effort = THOROUGH if thorough else QUICK
+        self.doubts = []
+        for marks in (self.tracer.uses, self.tracer.reached):
+            ctypes.memset(marks, 0, ctypes.sizeof(marks))
         self.tracer.prepare(launch)
         self.tracer.size.value = n
         self._effort, self._whole_blocks_fit = effort, True
@@ -64,6 +72,8 @@ class Examiner:
                 probes += self._where_the_work_ends(launch)
         if any(probe.capped for probe in probes):
             self._capped_from = min(self._capped_from, n)
+        self.doubts = [probe.doubt for probe in probes if probe.doubt]
+        self._note_what_was_reached()
         findings = [probe.finding for probe in probes if probe.finding]
         is_affordable = longest_thread <= THOROUGH.one_thread and self.steps < TOTAL_STEPS
         return Outcome(
@@ -72,6 +82,16 @@ class Examiner:
             can_look_harder=self.left_threads_out and is_affordable,
             margins=self.tracer.margins,
         )
+
+    def note_whole_grid(self, probe: Probe) -> None:
+        self.steps += probe.steps
+        self.blocks_run += 0 if probe.finding else self.tracer.launch.block_count
+        self._note_what_was_reached()
+
+    def _note_what_was_reached(self) -> None:
+        sites = itertools.compress(self.tracer.built.sites, self.tracer.reached)
+        self.places_reached.update(site.place for site in sites)
+        self.has_touched_memory = self.has_touched_memory or any(bytes(self.tracer.uses))
 
     def _block(self, block: int, *more_threads: int) -> Probe:
         self.blocks_run += 1

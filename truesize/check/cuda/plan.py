@@ -43,6 +43,7 @@ class Plan:
     block: str
     args: str
     shared: str = "0"
+    constants: tuple[str, ...] = ()  # each as NAME=VALUES
 
     @classmethod
     def of(cls, kernel: Kernel, grid: Any, block: Any, args: Any, name: str | None, shared: Any) -> "Plan":
@@ -54,8 +55,19 @@ class Plan:
     @property
     def mentions_n(self) -> bool:
         return any(
-            re.search(r"\bn(?![a-zA-Z_])", text) for text in (self.grid, self.block, self.args, self.shared)
+            re.search(r"\bn(?![a-zA-Z_])", text)
+            for text in (self.grid, self.block, self.args, self.shared, *self.constants)
         )
+
+    def constant_values(self) -> dict[str, list[Callable[[int], Any]]]:
+        values = {}
+        for text in self.constants:
+            name, _, listed = text.partition("=")
+            with _naming(f"--constant {name}"):
+                if not listed.strip():
+                    raise InputError("It needs values, as in WIDTH=4096 or 'STRIDES=n*8, 8, 1'.")
+                values[name.strip()] = [_scalar(value) for value in split(listed)]
+        return values
 
     def parse(self) -> Callable[[int], Launch]:
         """The launch as a function of n. Text that cannot be read is refused here, before any n is tried."""

@@ -1,9 +1,11 @@
 """Check one CUDA kernel, launched as --grid, --block and --args say."""
 
+import ctypes
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from truesize.check.cuda import unknown
 from truesize.check.cuda.examine import Examiner
 from truesize.check.cuda.plan import Plan
 from truesize.check.cuda.routes import instrument_file
@@ -51,6 +53,10 @@ class PlanSubject(CudaSubject):
         self.examiner = Examiner(self.tracer)
         self.examiners = [self.examiner]
         self.missing_headers = ", ".join(built.missing_headers)
+        self.constants = plan.constant_values()
+        unset = [array.name for array in built.arrays if array.unset_fields]
+        if others := self.constants.keys() - set(unset):
+            raise InputError(f"The kernel reads no __constant__ {min(others)} that lacks a value.")
 
     def examine(self, n: int, thorough: bool) -> Outcome:
         try:
@@ -59,7 +65,12 @@ class PlanSubject(CudaSubject):
             return Outcome(skipped=str(error))
         if refused := self.tracer.refusal(launch):
             return Outcome([refused])
+        self._set_constants(n)
         outcome = self.examiner.examine(n, launch, thorough)
+        for unset in self.examiner.doubts[:1]:
+            name = self.tracer.built.arrays[unset.cause - 1].name
+            why = f"{name}, a __constant__ that nothing has set. Give its value, as in --constant {name}=4096"
+            return replace(outcome, unfinished=[unset.finding(why, self.tracer.built.sources)])
         if self.missing_headers:
             doubt = "A header that was not found could have changed the kernel. Give its folder with -I."
             return replace(outcome, unfinished=[Finding("unfinished", doubt)])
@@ -97,6 +108,17 @@ class PlanSubject(CudaSubject):
 
     def nothing_ran(self, n: int, reason: str) -> Finding:
         raise InputError(reason)
+
+    def _set_constants(self, n: int) -> None:
+        self._bytes = []  # which the slots point to
+        for index, array in enumerate(self.tracer.built.arrays):
+            slot = self.tracer.variables[index]
+            if array.unset_fields and array.name in self.constants:
+                packed = unknown.pack_constant(array, [value(n) for value in self.constants[array.name]])
+                self._bytes.append(ctypes.create_string_buffer(packed))
+                slot.known, slot.known_bytes = ctypes.addressof(self._bytes[-1]), len(packed)
+            elif array.unset_fields:
+                slot.unknown = index + 1
 
     def _launch(self, n: int) -> Launch:
         """Raises at a size too small to launch, as with `n // 4` blocks or `n - 2` elements."""

@@ -6,6 +6,8 @@ from typing import Any
 
 from truesize.check.cuda.examine import Examiner
 from truesize.check.cuda.tracer import BUFFER_BYTES_LIMIT, thread_stacks
+from truesize.check.finding import Finding, some
+from truesize.check.instrument.hooks import line_of
 from truesize.check.options import Options
 from truesize.check.report import Report
 from truesize.check.search import search
@@ -34,7 +36,26 @@ class CudaSubject(Subject):
 
     def notes(self) -> list[str]:
         left_threads_out = any(examiner.left_threads_out for examiner in self.examiners)
-        return ["Long blocks ran with only some of their threads."] if left_threads_out else []
+        notes = ["Long blocks ran with only some of their threads."] if left_threads_out else []
+        places = {site.place for examiner in self.examiners for site in examiner.tracer.built.sites}
+        places.difference_update(*(examiner.places_reached for examiner in self.examiners))
+        if lines := sorted(set(map(line_of, places))):
+            sources = self.examiners[0].tracer.built.sources
+            notes.append(
+                f"Indexing that was never reached: {some([sources.mention(line, 0) for line in lines])}."
+            )
+        return notes
+
+    def never_seen(self) -> Finding | None:
+        for examiner in self.examiners:
+            if examiner.blocks_run and not examiner.has_touched_memory:
+                return Finding(
+                    "unfinished",
+                    f"{examiner.tracer.built.name} touched no memory at any size tried, "
+                    "so it was not checked. If its body is for another card, give --arch. "
+                    "If it returns early, change the arguments.",
+                )
+        return None
 
     def caveats(self, first_bad_n: int | None) -> list[str]:
         if first_bad_n and any(examiner.is_rough for examiner in self.examiners):

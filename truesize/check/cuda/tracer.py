@@ -13,6 +13,7 @@ import numpy as np
 
 from truesize import dtypes
 from truesize.check.cuda.advice import advised, cause_of
+from truesize.check.cuda.unknown import MAY_FOLLOW, Doubt
 from truesize.check.finding import USES, Finding, Misfit, describe_origin
 from truesize.check.instrument import hooks
 from truesize.check.instrument.build import Instrumented
@@ -51,6 +52,7 @@ class NativeFinding(ctypes.Structure):
         ("padding", c_int64), ("event", c_int64), ("place", c_int64), ("thread", c_int64),
         ("slot", c_int64), ("offset", c_int64), ("size", c_int64),
         ("steps", c_int64), ("has_waited", c_int64), ("thread_steps", c_int64), ("grid_turns", c_int64),
+        ("doubt", c_int64), ("doubt_place", c_int64), ("block", c_int64), ("more_padding", c_int64),
         ("margins", c_double * hooks.MARGIN_COUNT),
     )
 
@@ -59,8 +61,12 @@ class NativeSlot(ctypes.Structure):
     _fields_ = (
         ("bytes", c_uint64), ("pattern", c_uint64), ("itemsize", c_int64), ("fill", c_int64),
         ("sign", c_int64), ("backing", c_uint64), ("element", c_uint64), ("known", c_uint64),
-        ("known_bytes", c_uint64), ("start", c_uint64), ("step", c_uint64), ("is_made_up", c_int64),
+        ("known_bytes", c_uint64), ("start", c_uint64), ("step", c_uint64), ("unknown", c_int64),
     )
+
+
+class NativeUse(ctypes.Structure):
+    _fields_ = (("is_read", c_int64), ("is_written", c_int64), ("unknown", c_int64))
 
 
 class NativeTrace(ctypes.Structure):
@@ -68,6 +74,7 @@ class NativeTrace(ctypes.Structure):
         ("launch", runner.NativeLaunch), ("buffers", POINTER(NativeSlot)), ("tags", POINTER(c_uint64)),
         ("silenced_lines", POINTER(c_bool)), ("argument_count", c_int64), ("dynamic_shared_bytes", c_int64),
         ("buffer_count", c_int64), ("carried", c_void_p), ("carried_count", c_int64),
+        ("variables", POINTER(NativeSlot)), ("whole_grid", c_int64),
     )
 # fmt: on
 
@@ -80,6 +87,7 @@ class Probe:
     grid_turns: int
     capped: bool
     has_waited: bool  # a barrier was passed, so threads that were left out may have mattered
+    doubt: Doubt | None
 
 
 class Tracer:
@@ -90,6 +98,9 @@ class Tracer:
         library = child.load(built.library)
         self.size = c_int64.in_dll(library, "wb_size")
         self.size.value = 0
+        self.uses = (NativeUse * hooks.SLOT_LIMIT).in_dll(library, "wb_uses")
+        self.reached = (c_bool * len(built.sites)).in_dll(library, "wb_reached")  # for each site
+        self.variables = (NativeSlot * len(built.arrays))()  # what was put in each array before the launch
         self._trace = library.wb_trace
         self._trace.restype = POINTER(NativeFinding)
         self._trace.argtypes = [POINTER(NativeTrace), c_int64, c_void_p, c_int64]
@@ -100,6 +111,10 @@ class Tracer:
         if len(parameters) >= FIRST_ARRAY_SLOT:
             raise InputError(f"A kernel may have {FIRST_ARRAY_SLOT - 1} parameters, not {len(parameters)}.")
         return parameters
+
+    def array_bytes(self, index: int) -> int:
+        table = ctypes.addressof(c_uint64.in_dll(child.load(self.built.library), "wb_arrays"))
+        return c_uint64.from_address(table + 16 * index + 8).value
 
     def refusal(self, launch: Launch) -> Finding | None:
         """A fault that needs no run: a launch that CUDA refuses, or a value too large for its parameter."""
@@ -153,12 +168,17 @@ class Tracer:
             chosen = (c_bool * THREADS_PER_BLOCK_LIMIT)()
             for thread in threads:
                 chosen[thread] = True
+        self._native.variables = self.variables
         raw = self._trace(self._native, block, chosen, cap).contents
         if not self.margins:
             self.margins = {test: margin for test, margin in enumerate(raw.margins[:]) if margin}
-        finding = self._interpret(raw, block) if raw.event else None
+        doubt = Doubt(raw.doubt, raw.doubt_place) if raw.doubt else None
+        is_found = raw.event and not (doubt and EVENTS[raw.event] in MAY_FOLLOW)
+        finding = self._interpret(raw, raw.block) if is_found else None
         is_capped = EVENTS[raw.event] == "step_cap"
-        return Probe(finding, raw.steps, raw.thread_steps, raw.grid_turns, is_capped, bool(raw.has_waited))
+        return Probe(
+            finding, raw.steps, raw.thread_steps, raw.grid_turns, is_capped, bool(raw.has_waited), doubt
+        )
 
     def _interpret(self, raw: NativeFinding, block: int) -> Finding:
         thread = coordinates(raw.thread, self.launch.block)

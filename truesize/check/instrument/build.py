@@ -4,7 +4,7 @@ import functools
 import pickle
 import re
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +13,8 @@ from typing import TypeVar
 from truesize import source
 from truesize.check.instrument import header_cache
 from truesize.check.instrument.dataflow import Flow
-from truesize.check.instrument.emitter import Module, size_of
-from truesize.check.instrument.flags import NO_FLAGS, Flags
+from truesize.check.instrument.emitter import Module, Site, size_of
+from truesize.check.instrument.flags import NO_FLAGS, Flags, inside
 from truesize.check.instrument.header_cache import Compiled
 from truesize.check.instrument.hooks import FIRST_ARRAY_SLOT, slot_address
 from truesize.check.instrument.lines import Sources
@@ -32,6 +32,7 @@ HOOKS = Path(__file__).parent / "include"
 OUR_FOLDERS = tuple(f"{folder}/" for folder in (HOOKS, *clang.INCLUDES, zig.FOLDER))
 DEBUG_DATA = ["-g", "-fdebug-compilation-dir=."]
 DYNAMIC_SHARED = "the dynamic shared memory"
+ANNOTATED = "llvm.global.annotations"  # wb/trace.h annotates each __constant__
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Array:
     symbol: str
     kind: str
     name: str
+    is_shared: bool = True
+    unset_fields: tuple[tuple[int, str], ...] = ()  # of a __constant__ with no value: offsets and types
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Instrumented:
     arrays: list[Array]  # by slot
     thresholds: set[int]  # the constants that the reader's code compares with
     unsupported: list[str]  # what the kernel holds that cannot run here
+    sites: list[Site]
+    takes_tickets: bool
     missing_headers: tuple[str, ...] = ()
 
 
@@ -97,8 +102,11 @@ def our_ir(
     """`replaced` gives the text to read in place of some of the user's files."""
     beside, folders = flags.values("-iquote"), flags.values("-I", "-isystem")
     arguments = [*clang.TO_IR, *DEBUG_DATA, *(f"-I{folder}" for folder in folders)]
-    arguments += [f"{option}{folder}" for folder in beside for option in ("-iquote", "-idirafter")]
     files = {}
+    if beside:
+        files["own"] = text.encode(errors="replace")
+        text, options = inside(beside[0])
+        arguments += options
     for number, (path, header) in enumerate(replaced.items()):
         files[f"{number}.h"] = header.encode(errors="replace")
         arguments += ["-Xclang", "-remap-file", "-Xclang", f"{path};{number}.h"]
@@ -125,12 +133,23 @@ def with_hooks(kernel: Kernel, plain: Compiled, target: str = clang.HOST) -> Ins
         arrays = arrays_among(reached, symbols, debug, sources)
         functions = hookable(symbols, debug)
         module = module_of(debug, sources, functions, arrays)
-        library = link(rewritten(text, symbols, module), arrays, module.declarations, target)
+        sites = module.sites = []
+        library = link(rewritten(text, symbols, module), arrays, module.declarations, len(sites), target)
         has_ptx = any("wb10inline_ptx" in name for name in reached)
         scope = ir.debug_node(symbols.head(entry))
         name, parameters = debug.field(scope, "name"), parameters_of(scope, debug, sources)
         unsupported = ["inline PTX (asm) without CUDA's own headers"] if has_ptx else []
-        return Instrumented(library, sources, name, parameters, arrays, module.thresholds, unsupported)
+        return Instrumented(
+            library,
+            sources,
+            name,
+            parameters,
+            arrays,
+            module.thresholds,
+            unsupported,
+            sites,
+            module.takes_tickets,
+        )
 
     return cached(f"{target} {plain.digest} {sources.digest}", build)
 
@@ -174,15 +193,42 @@ def arrays_among(
     names: Iterable[str], symbols: Symbols, debug: ir.DebugInfo, sources: Sources
 ) -> list[Array]:
     arrays = []
+    constants = symbols.references(ANNOTATED) if ANNOTATED in symbols.parts else []
     for symbol in names:
         if kind := symbols.variable_type(symbol):
             variable = debug.field(ir.debug_node(symbols.parts[symbol]), "var")
             name = debug.field(variable, "name")
             if "wb_dynamic_shared" in symbol:
                 arrays.append(Array(symbol, kind, DYNAMIC_SHARED))
+            elif symbol in constants and (fields := unset_fields(symbols, symbol)):
+                arrays.append(Array(symbol, kind, name, False, fields))
             elif name and debug.file(variable) in sources and kind[0] in "[%":
                 arrays.append(Array(symbol, kind, name))
     return arrays
+
+
+def unset_fields(symbols: Symbols, constant: str) -> tuple[tuple[int, str], ...]:
+    """Empty if the source gives it a value other than zero."""
+    kind = symbols.variable_type(constant)
+    value = symbols.parts[constant].partition(f" {kind} ")[2]
+    is_unset = re.match(r"(zeroinitializer|undef|null|0|0\.0+e\+00)(,|$)", value)
+    return tuple(_fields(symbols, kind, 0)) if is_unset else ()
+
+
+def _fields(symbols: Symbols, kind: str, start: int) -> Iterator[tuple[int, str]]:
+    kind = symbols.types.get(kind, kind)
+    if repeated := re.fullmatch(r"[\[<](\d+) x (.*)[\]>]", kind):
+        members = [repeated[2]] * int(repeated[1])
+    elif struct := re.fullmatch(r"<?{(.*)}>?", kind):
+        members = ir.split(struct[1])
+    else:
+        yield start, kind
+        return
+    for member in members:
+        size, alignment = symbols.layout(member)
+        start += 0 if kind.startswith("<{") else -start % alignment
+        yield from _fields(symbols, member, start)
+        start += size
 
 
 def parameters_of(scope: str, debug: ir.DebugInfo, sources: Sources) -> list[ir.Variable]:
@@ -202,12 +248,15 @@ def _with_hooks_optional(text: str) -> str:
     return re.sub(listing, without_hooks, text, flags=re.M)
 
 
-def link(text: str, arrays: list[Array], declarations: set[str], target: str = clang.HOST) -> bytes:
+def link(
+    text: str, arrays: list[Array], declarations: set[str], site_count: int, target: str = clang.HOST
+) -> bytes:
     if len(arrays) > ARRAY_LIMIT:
         raise InputError(f"A kernel may use {ARRAY_LIMIT} shared and global arrays, not {len(arrays)}.")
     rows = [f"{{ptr, i64}} {{ptr @{array.symbol}, i64 {size_of(array.kind)}}}" for array in arrays]
     rows.append("{ptr, i64} zeroinitializer")
     table = f"@wb_arrays = protected constant [{len(rows)} x {{ptr, i64}}] [{', '.join(rows)}]"
+    table += f"\n@wb_reached = protected global [{site_count + 1} x i8] zeroinitializer"
     text = re.sub(r"^@wb_arrays = .*", "", _with_hooks_optional(text), flags=re.M)
     # An optimiser that trusted these could read through a pointer that is only a slot's number.
     text = re.sub(r" dereferenceable(_or_null)?\(\d+\)", "", text)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from truesize.check.instrument.dataflow import Flow
 from truesize.check.instrument.hooks import PLAIN, QUIET, place_of
@@ -35,6 +36,13 @@ def _bit_field_widths(body: str) -> dict[str, int]:
     return {result: int(mask).bit_length() for loaded, _, result, value, mask in masks if value != loaded}
 
 
+class Site(NamedTuple):
+    """A place in the user's code that indexes, or writes through a pointer."""
+
+    place: int
+    writes: bool
+
+
 @dataclass
 class Module:
     debug: ir.DebugInfo
@@ -44,6 +52,8 @@ class Module:
     addresses: dict[str, int]  # of the arrays that live in slots
     declarations: set[str] = field(default_factory=set)
     thresholds: set[int] = field(default_factory=set)
+    sites: list[Site] | None = None  # None where nobody asks which were reached
+    takes_tickets: bool = False  # it uses an atomic's result, which rests on what other blocks did
 
 
 @dataclass(frozen=True)
@@ -105,6 +115,14 @@ class Emitter:
             self.out.append(f"  call void @wb_{name}({listed})")
             return PLAIN
         return self.value(f"call {returns} @wb_{name}({listed})")
+
+    def mark_reached(self, writes: bool) -> None:
+        if self.place and (sites := self.module.sites) is not None:
+            self.out.append(f"  store i8 1, ptr getelementptr (i8, ptr @wb_reached, i64 {len(sites)})")
+            sites.append(Site(self.place, writes))
+
+    def is_used(self, value: str) -> bool:
+        return len(re.findall(rf"{value}\b", self.body)) > 1
 
     def tag(self, value: str) -> str:
         return self.tags.get(value, PLAIN)

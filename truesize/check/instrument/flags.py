@@ -19,6 +19,12 @@ SPELLINGS = {
     "--undefine-macro": "-U",
     "--pre-include": "-include",
     "--options-file": "@",
+    "--generate-code": "-arch",
+    "--gpu-architecture": "-arch",
+    "--cuda-gpu-arch": "-arch",
+    "--offload-arch": "-arch",
+    "-gencode": "-arch",
+    "-arch": "-arch",
     "--std": "-std=",
     "-isystem": "-isystem",
     "-include": "-include",
@@ -33,6 +39,9 @@ SPELLINGS = {
 TAKE_A_PATH = ("-I", "-isystem", "-include")
 MACRO = re.compile(r"[A-Za-z_]\w*(\([^()]*\))?(=.*)?")
 STANDARD = re.compile(r"(c|gnu)\+\+(11|14|17|20|23|26|1[yz]|2[abc])")
+ARCH = re.compile(r"(?:sm_|compute_)?(\d\d\d?[af]?)")
+ARCH_MACROS = ("__CUDA_ARCH__", "__CUDA_ARCH_LIST__")
+USUAL_ARCH = "80"  # an A100, as in device/qualifiers.h
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,11 @@ class Flags:
         return [value for option, value in self.pairs if option in options]
 
     @property
+    def arch(self) -> str:
+        """Such as 80 or 90a."""
+        return [USUAL_ARCH, *self.values("-arch")][-1]
+
+    @property
     def directives(self) -> str:
         """The macros and forced includes, as lines of source."""
         lines = []
@@ -55,12 +69,34 @@ class Flags:
             name, has_value, text = value.partition("=")
             if option in ("-D", "-U"):
                 lines.append(f"#undef {name.split('(')[0]}\n")
+            if option == "-arch":
+                lines += [f"#undef {macro}\n#define {macro} {capability(value)}0\n" for macro in ARCH_MACROS]
             if option == "-D":
                 lines.append(f"#define {name} {text if has_value else 1}\n")
         return "".join(lines + [f'#include "{path}"\n' for path in self.values("-include")])
 
 
 NO_FLAGS = Flags()
+
+
+def capability(arch: str) -> int:
+    return int(arch.rstrip("af"))
+
+
+def arch_named(text: str) -> str:
+    found = ARCH.fullmatch(text.replace(".", ""))
+    if not found:
+        raise InputError(f"--arch takes a card such as sm_90, not {text!r}.")
+    return found[1]
+
+
+def inside(folder: str) -> tuple[str, list[str]]:
+    """A text and clang's options, which read the file "own" as if it lay in this folder.
+
+    Only its own quoted includes then look there first. With -iquote, those of every header would.
+    """
+    path = os.path.join(os.path.abspath(folder), "<workbook>")
+    return f'#include "{path}"\n', ["-Xclang", "-remap-file", "-Xclang", f"{path};own", f"-idirafter{folder}"]
 
 
 def given(pairs: Iterable[tuple[str, str]], base: Path) -> Flags:
@@ -98,7 +134,10 @@ def _look_up(file: Path, database: Path) -> Flags | None:
             folder = database.parent / entry["directory"]
             if Path(entry["file"]).name == file.name and (folder / entry["file"]).resolve() == wanted:
                 words = entry.get("arguments") or shlex.split(entry["command"])
-                return _resolved(_options(words, folder), folder)
+                pairs = list(_options(words, folder))
+                # Of several cards, the newest comes last, and so counts.
+                pairs.sort(key=lambda pair: capability(pair[1]) if pair[0] == "-arch" else 0)
+                return _resolved(pairs, folder)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{database} is not a compilation database: {error!r}") from None
     return None
@@ -113,6 +152,8 @@ def _options(command: list[str], folder: Path) -> Iterator[tuple[str, str]]:
         option, value = SPELLINGS[spelling], word[len(spelling) :].removeprefix("=") or next(words, "")
         if option == "@":  # CMake keeps nvcc's folders in a file of options
             yield from _options(shlex.split((folder / value).read_text(errors="replace")), folder)
+        elif option == "-arch":
+            yield from ((option, arch) for arch in re.findall(r"(?:sm|compute)_(\d\d\d?[af]?)", value))
         elif option in TAKE_A_PATH:
             yield from ((option, path) for path in value.split(","))
         else:

@@ -17,6 +17,8 @@ def element_pointer(code: Emitter, it: Instruction) -> None:
     indices = [ir.typed(operand) for operand in operands]
     for position, (kind, index) in enumerate(indices):
         use_as_address(code, kind, index, *([base, whole] if position == 0 else []))
+    if any(index.startswith("%") for _, index in indices):
+        code.mark_reached(writes=False)
     array = re.match(r"\[(\d+) x ", whole)
     is_accessed = re.search(rf"(load|store) .*, ptr {it.name},", code.body) if array else None
     if array and is_accessed and len(indices) == 2 and code.allocas.get(base.removeprefix("ptr ")) == whole:
@@ -55,6 +57,8 @@ def store(code: Emitter, it: Instruction) -> None:
     if pointer[4:] in code.private:
         code.out += [it.text, f"  store i64 {tag}, ptr {twin(pointer[4:])}"]
         return
+    if pointer[4:] not in code.allocas:
+        code.mark_reached(writes=True)
     real = "ptr " + code.hook("ptr", "write", pointer, size_of(kind), code.place)
     code.out.append(f"  store {operand}, {real}, align 1")
     if kind != "ptr":
@@ -84,6 +88,10 @@ def call(code: Emitter, it: Instruction) -> str | None:
     args = [ir.typed(operand) for operand in operands]
     if callee and _replace_call(code, callee, it, args):
         return None
+    if callee and "atomic" in callee.lower():
+        code.mark_reached(writes=True)
+        is_used = it.name and it.text.split(" @")[0][-3:] in ("i32", "i64") and code.is_used(it.name)
+        code.module.takes_tickets |= bool(code.place and is_used)
     is_instrumented = callee is None or callee in code.module.instrumented
     for index, (kind, value) in enumerate(args):
         if copied := symbols.passed_by_value(operands[index]):
@@ -106,6 +114,8 @@ def call(code: Emitter, it: Instruction) -> str | None:
 def _replace_call(code: Emitter, callee: str, it: Instruction, args: list[tuple[str, str]]) -> bool:
     if memory := re.match(r"llvm\.mem(cpy|move|set)\.", callee):
         use_as_address(code, *args[2])
+        if args[0][1] not in code.allocas:
+            code.mark_reached(writes=True)
         second = code.wide(*args[1]) if memory[1] == "set" else f"ptr {args[1][1]}"
         hook = "fill" if memory[1] == "set" else "copy"
         code.hook("void", hook, f"ptr {args[0][1]}", second, code.wide(*args[2]), code.place)

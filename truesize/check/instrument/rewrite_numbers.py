@@ -139,6 +139,8 @@ def cast(code: Emitter, it: Instruction) -> str | None:
             BFLOAT16_DIGITS if code.module.flow.has_small_floats else FLOAT_DIGITS["float"],
         )
         return code.hook("i64", "to_float", flags, BITS[kind], *digits, *code.tagged(kind, a), code.place)
+    if to == "i1" and not code.quiet:  # a bool is read
+        code.hook("void", "decide", code.tag(a), code.place)
     if to == "ptr":
         use_as_address(code, kind, a)
     return None

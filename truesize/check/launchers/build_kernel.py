@@ -46,15 +46,19 @@ def instrument_named(kernel: Kernel, entry: str, flags: Flags) -> Instrumented:
     return build.cached(f"{device.digest} {sources.digest}", make)
 
 
-def instrument_launched(device: Compiled, symbol: str, sources: Sources) -> Instrumented | None:
-    """None for a library's kernel that runs none of the user's code."""
+def instrument_launched(
+    device: Compiled, symbol: str, sources: Sources, is_needed: bool
+) -> Instrumented | None:
+    """None for a library's kernel that runs none of the user's code, unless its results are needed."""
 
     def make() -> Instrumented | None:
         parts, debug = parsed(device)
         files = (debug.file(ir.debug_node(parts.head(name))) for name in parts.reached_from([symbol]))
-        return _build(device, symbol, sources) if any(file in sources for file in files) else None
+        return (
+            _build(device, symbol, sources) if is_needed or any(file in sources for file in files) else None
+        )
 
-    return build.cached(f"{device.digest} {symbol} {sources.digest}", make)
+    return build.cached(f"{device.digest} {symbol} {sources.digest} {is_needed}", make)
 
 
 @functools.lru_cache(maxsize=2)
@@ -81,9 +85,10 @@ def _build(device: Compiled, symbol: str, sources: Sources) -> Instrumented:
     parts, debug = parsed(device)
     kernel = Retargeted(parts, [symbol, "wb_signature"])
     text = "\n".join([*kernel.parts.values(), *kernel.support.adapters])
-    moved = Symbols(text)
+    moved = Symbols(f"{kernel.types}\n{text}")
     arrays = _arrays(kernel, moved, debug, sources)
     module = build.module_of(debug, sources, {name: moved.parts[name] for name in moved.functions}, arrays)
+    sites = module.sites = []
 
     unit = f'#line 1 "<support>"\n{kernel.support.source}\n#line 1 "<launch>"\n{ENTRY}\n'
     support_text = build.our_ir(["ptx.h"], unit).output.decode()
@@ -100,21 +105,37 @@ def _build(device: Compiled, symbol: str, sources: Sources) -> Instrumented:
     ]
     for name in declared_twice:
         joined[0] = re.sub(rf"^declare .*@{re.escape(name)}\(.*", "", joined[0], flags=re.M)
-    library = build.link("\n".join(joined), arrays, module.declarations | support_module.declarations)
+    library = build.link(
+        "\n".join(joined), arrays, module.declarations | support_module.declarations, len(sites)
+    )
     scope = ir.debug_node(parts.head(symbol))
     name, parameters = debug.field(scope, "name"), build.parameters_of(scope, debug, sources)
     return Instrumented(
-        library, sources, name, parameters, arrays, module.thresholds, kernel.support.unsupported
+        library,
+        sources,
+        name,
+        parameters,
+        arrays,
+        module.thresholds,
+        kernel.support.unsupported,
+        sites,
+        module.takes_tickets,
     )
 
 
 def _arrays(kernel: Retargeted, moved: Symbols, debug: ir.DebugInfo, sources: Sources) -> list[Array]:
     """Besides the user's arrays, whatever a run may change: a slot starts afresh for each."""
     arrays = {array.symbol: array for array in build.arrays_among(moved.parts, moved, debug, sources)}
+    heads = {renamed(name): kernel.device.head(name) for name in kernel.reached}
     for symbol in moved.parts:
         variable = debug.field(ir.debug_node(moved.head(symbol)), "var")
         if variable and re.match(r"\S+ = internal global ", moved.parts[symbol]):
-            arrays[symbol] = Array(symbol, moved.variable_type(symbol), debug.field(variable, "name"))
+            kind, name = moved.variable_type(symbol), debug.field(variable, "name")
+            is_constant = (
+                "addrspace(4) externally_initialized" in heads[symbol] and debug.file(variable) in sources
+            )
+            fields = build.unset_fields(moved, symbol) if is_constant else ()
+            arrays[symbol] = Array(symbol, kind, name, "addrspace(3)" in heads[symbol], fields)
     dynamic = Array("wb_dynamic_shared", f"[{SHARED_BYTES_LIMIT} x i8]", DYNAMIC_SHARED)
     return [*arrays.values(), *([dynamic] if kernel.has_dynamic_shared else [])]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from truesize.check.instrument.build import HOOKS, cached
-from truesize.check.instrument.flags import Flags
+from truesize.check.instrument.flags import Flags, capability
 from truesize.check.instrument.lines import Sources
 from truesize.check.launchers import cuda_mode
 from truesize.check.launchers.headers import Headers
@@ -19,6 +19,7 @@ from truesize.errors import CompileError
 
 RUNTIME = Path(__file__).parent / "runtime"
 NEEDS_TORCH = re.compile(r"_Z\w{0,4}?(2at|3c10|5torch|6caffe2|2wb6tensor)|aoti_torch")
+NEEDS_EXTRAS = re.compile(r"CUDAGenerator|CUDAKernelLaunchRegistry|device_side_assertion")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Launchers:
     registry: Registry
     torch_library: str | None
     calls: list[Code]
+    arch: str
 
 
 def build_launchers(
@@ -35,14 +37,13 @@ def build_launchers(
 ) -> Launchers:
     """Call i becomes the function `wb_call_i`."""
     headers = Headers(flags)
-    texts = [(_with_calls(file, calls), file.label, flags, True)]
-    texts += [
-        (f'#include "{path}"\n', path.name, own, path.suffix in (".cu", ".cuh")) for path, own in linked
-    ]
+    texts = [(_with_calls(file, calls), file.label, flags, ".cu")]
+    texts += [(f'#include "{path}"\n', path.name, own, path.suffix) for path, own in linked]
     library_flags = Flags(tuple(("-isystem", str(folder)) for folder in headers.system_folders))
+    card = Flags((("-D", f"WB_CAPABILITY={capability(flags.arch)}"),))
     with ThreadPoolExecutor(2) as meanwhile:
         hooks = meanwhile.submit(_hooks)
-        runtime = meanwhile.submit(_runtime, "cuda.cpp", library_flags)
+        runtime = meanwhile.submit(_runtime, "cuda.cpp", library_flags + card)
         sides = [cuda_mode.compile_both(*text) for text in texts]
     compiled = [side for host_and_device in sides for side in host_and_device if side]
     read = [path for side in compiled for path in side.headers]
@@ -55,13 +56,15 @@ def build_launchers(
     torch_library = None
     if headers.torch and any(map(NEEDS_TORCH.match, registry.outside)):
         objects.append(_runtime("pytorch.cpp", library_flags))
+        if any(map(NEEDS_EXTRAS.search, registry.outside)):
+            objects.append(_runtime("pytorch_extras.cpp", library_flags))
         torch_library = str(headers.torch.parent / "lib/libtorch_cpu.so")
     files = {f"{i}.o": code for i, code in enumerate(objects)}
     try:
         library = zig.run(["ld.lld", "-shared", "-Bsymbolic", "--eh-frame-hdr", *files], files)
     except zig.Failed as errors:
         raise CompileError(f"The files cannot be linked:\n{errors!s:.2000}") from None
-    return Launchers(library, sources, registry, torch_library, list(calls))
+    return Launchers(library, sources, registry, torch_library, list(calls), flags.arch)
 
 
 def _with_calls(file: Kernel, calls: Sequence[Code]) -> str:

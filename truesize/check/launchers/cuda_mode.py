@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from truesize.check import progress
 from truesize.check.finding import shown
 from truesize.check.instrument import header_cache
-from truesize.check.instrument.flags import Flags
+from truesize.check.instrument.flags import Flags, inside
 from truesize.check.instrument.header_cache import Compiled
 from truesize.check.launchers import precompiled
 from truesize.check.launchers.headers import INSTALL, Headers
@@ -15,12 +15,12 @@ from truesize.engine.cpu import clang, messages, zig
 from truesize.errors import CompileError
 
 COMMON = [
-    *(f"--target={clang.HOST}", "-std=c++20", "-ffp-contract=off", "-fno-color-diagnostics"),
+    *(f"--target={clang.HOST}", "-ffp-contract=off", "-fno-color-diagnostics"),
     *("-w", "-Wno-everything", "-ferror-limit=3"),
 ]
-# An A100, as in device/qualifiers.h. clang knows CUDA up to 12.9, and reads the headers of 13 as well.
+# clang knows CUDA up to 12.9, and reads the headers of 13 as well.
 CUDA = [
-    *("-xcuda", "--cuda-gpu-arch=sm_80", "-nocudainc", "-nocudalib", "--cuda-feature=+ptx88"),
+    *("-xcuda", "-std=c++20", "-nocudainc", "-nocudalib", "--cuda-feature=+ptx88"),
     *("-Xclang", "-target-sdk-version=12.9", "-Xclang", "-fcuda-allow-variadic-functions"),
     *("-include__clang_cuda_runtime_wrapper.h", "-includewb/nvcc.h"),
 ]
@@ -29,8 +29,9 @@ DEVICE = [*CUDA, *EMIT_IR, "--cuda-device-only", "--cuda-noopt-device-debug", "-
 HOST_IR = [*EMIT_IR, "-fPIC", "-Xclang", "-mno-constructor-aliases"]
 # Given a GPU binary, even an empty one, clang lists each kernel's name on the device.
 HOST = [*CUDA, *HOST_IR, "--cuda-host-only", "-Xclang", "-fcuda-include-gpubinary", "-Xclang", os.devnull]
-PLAIN_HOST = ["-xc++", *HOST_IR]
-OBJECT = ["-xc++", "-c", "-fPIC"]
+PLAIN_HOST = ["-xc++", "-std=c++20", *HOST_IR]
+PLAIN_C = ["-xc", *HOST_IR]
+OBJECT = ["-xc++", "-std=c++20", "-c", "-fPIC"]
 
 # What a file's own build would have supplied, by the error that shows it. Each is tried once.
 REMEDIES = {
@@ -51,10 +52,10 @@ WHERE_HEADERS_COME_FROM = {
 }
 
 
-def compile_both(text: str, label: str, flags: Flags, is_cuda: bool) -> tuple[Compiled, Compiled | None]:
+def compile_both(text: str, label: str, flags: Flags, suffix: str) -> tuple[Compiled, Compiled | None]:
     """For the host, and for the device."""
-    if not is_cuda:
-        return compile_unit(text, label, PLAIN_HOST, flags), None
+    if suffix not in (".cu", ".cuh"):
+        return compile_unit(text, label, PLAIN_C if suffix == ".c" else PLAIN_HOST, flags), None
     with ThreadPoolExecutor() as meanwhile:
         device = meanwhile.submit(compile_unit, text, label, DEVICE, flags)
         return compile_unit(text, label, HOST, flags), device.result()
@@ -63,19 +64,26 @@ def compile_both(text: str, label: str, flags: Flags, is_cuda: bool) -> tuple[Co
 def compile_unit(text: str, label: str, mode: list[str], flags: Flags) -> Compiled:
     headers = Headers(flags)
     libraries = [*COMMON, *headers.arguments("-xcuda" in mode), *mode]
+    libraries += [f"--cuda-gpu-arch=sm_{flags.arch}"] if "-xcuda" in mode else []
     users = [f"-I{folder}" for folder in headers.user_folders]
-    users += [option + value for option, value in flags.pairs if option not in ("-I", "-isystem")]
+    users += [option + value for option, value in flags.pairs if option in ("-D", "-U", "-include")]
+    users += [f"-std={std}" for std in flags.values("-std=") if ("++" in std) != (mode == PLAIN_C)]
+    beside = flags.values("-iquote")
+    first, placing = inside(beside[0]) if beside else (text, [])
+    files = {"input": first.encode(errors="replace"), "own": text.encode(errors="replace")}
 
     def run(listing: list[str]) -> bytes:
-        remedies, own, may_precompile = dict(REMEDIES), users, mode != OBJECT
+        remedies, own, may_precompile = dict(REMEDIES), users, mode not in (OBJECT, PLAIN_C)
         while True:
-            start = precompiled.arguments_for(text, libraries, own) if may_precompile else []
-            arguments = ["clang", *libraries, *start, *own, *listing, "input"]
+            start = (
+                precompiled.arguments_for(text, libraries, own + [f"-iquote{folder}" for folder in beside])
+                if may_precompile
+                else []
+            )
+            arguments = ["clang", *libraries, *start, *own, *placing, *listing, "input"]
             try:
                 with progress.working(f"compiling {label}"):
-                    return zig.run(
-                        arguments, {"input": text.encode(errors="replace")}, precompiled.SECONDS_LIMIT
-                    )
+                    return zig.run(arguments, files, precompiled.SECONDS_LIMIT)
             except zig.Failed as failure:
                 errors = str(failure)
             if symptom := next((pattern for pattern in remedies if re.search(pattern, errors)), None):
@@ -85,8 +93,7 @@ def compile_unit(text: str, label: str, mode: list[str], flags: Flags) -> Compil
             else:
                 raise CompileError(_explained(errors, headers))
 
-    folders = flags.values("-iquote") + headers.user_folders
-    return header_cache.compiled(f"{libraries} {users} {text}", run, folders)
+    return header_cache.compiled(f"{libraries} {users} {beside} {text}", run, beside + headers.user_folders)
 
 
 def _explained(errors: str, headers: Headers) -> str:

@@ -16,6 +16,11 @@ from truesize.engine.cpu.symbols import Symbols
 from truesize.errors import InputError
 
 DOES_NOTHING = re.compile(r"cublas(?!Lt)[A-Z]\w*")
+COMPUTES = re.compile(r"cublas(?!Create|Destroy|[GS]et|Logger)")  # the last pointer is the result
+# An exception that comes from none of these began inside a compiled library, by accident.
+REFUSES = re.compile(
+    r"__cxa_throw|.*torch(Check|InternalAssert)Fail|_ZN2at\d+check|_ZN3c10\d+(Throw|MessageLogger)"
+)
 PREAMBLE = re.compile(r"^(?:target |attributes #|%).*", re.M)  # the target, attributes and types
 COMDAT = re.compile(r",? comdat(\([^()]*\))?(?=[ ,\n])")
 LINKAGE = re.compile(r" (dso_local|hidden|extern_weak)\b|(?<= =) external\b")
@@ -36,6 +41,7 @@ class Registry:
     variables: list[OnDevice] = field(default_factory=list)
     outside: list[str] = field(default_factory=list)  # the symbols that other libraries must supply
     thresholds: set[int] = field(default_factory=set)
+    users_kernels: set[str] = field(default_factory=set)  # also those that no call reaches
 
 
 class Unit:
@@ -118,6 +124,12 @@ def add_setup(program: Program) -> None:
     """What a program does as it starts: list its kernels, and initialise its variables."""
     for index, unit in enumerate(program.units):
         calls = list(_register(unit, program.registry))
+        if unit.device:
+            device, debug = parsed(unit.device)
+            for name in device.functions:
+                head = device.head(name)
+                if " ptx_kernel " in head and debug.file(ir.debug_node(head)) in program.sources:
+                    program.registry.users_kernels.add(name)
         calls += [f"@{name}()" for name in unit.initialisers if name in unit.kept]
         if unit is not program.units[-1]:
             calls.append(f"@wb_setup_{index + 1}()")
@@ -155,6 +167,11 @@ def _with_uses_tested(unit: Unit, text: str, outside: list[str]) -> Iterator[str
                 if symbol not in outside:
                     outside.append(symbol)
                 yield f"  call void @wb_needs(ptr @{symbol}, i64 {outside.index(symbol)})"
+                if REFUSES.match(symbol):
+                    yield "  call void @wb_refusing()"
+                pointers = re.findall(r"ptr (?:noundef )?(%\d+)", line)
+                if DOES_NOTHING.fullmatch(symbol) and COMPUTES.match(symbol) and pointers:
+                    yield f"  call void @wb_not_computed(ptr {pointers[-1]}, ptr @{symbol}.name)"
         yield line
 
 

@@ -7,8 +7,10 @@ import os
 import re
 import resource
 import signal
+import socket
 import tempfile
-from ctypes import c_bool, c_char, c_int64, c_uint, c_uint64, c_void_p
+from collections.abc import Callable
+from ctypes import c_bool, c_char, c_int64, c_uint, c_uint8, c_uint64, c_void_p
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -16,12 +18,19 @@ import psutil
 
 from truesize.check.cuda.tracer import NativeFinding, NativeSlot, interpret
 from truesize.check.finding import Finding
-from truesize.check.instrument.hooks import ENDINGS, EVENTS, PARAMETER_LIMIT, VARIABLE_LIMIT, line_of
+from truesize.check.instrument.hooks import (
+    ENDINGS,
+    EVENTS,
+    PARAMETER_LIMIT,
+    SLOT_LIMIT,
+    VARIABLE_LIMIT,
+    line_of,
+)
 from truesize.check.launchers.build_launchers import Launchers
 from truesize.engine.worker import child
 from truesize.errors import CompileError, InputError
 
-SHARED_BYTES = 2**28
+SHARED_BYTES = 2**30
 STACK_BYTES = 2**23
 MEMORY_BYTES = 2**30
 CPU_SECONDS = 10
@@ -42,15 +51,19 @@ class Launched(ctypes.Structure):
         ("kernel", c_int64), ("number", c_int64), ("grid", c_uint * 3), ("block", c_uint * 3),
         ("shared_bytes", c_int64), ("shared_limit", c_int64), ("slot_count", c_int64),
         ("carried_count", c_int64), ("place", c_int64), ("args", c_uint64 * PARAMETER_LIMIT),
-        ("variables", c_int64 * VARIABLE_LIMIT), ("slots", NativeSlot * 256), ("carried", c_void_p),
+        ("variables", c_int64 * VARIABLE_LIMIT), ("carried", c_void_p), ("passed", c_uint8 * SLOT_LIMIT),
+        ("slots", NativeSlot * SLOT_LIMIT),
     )
 
 
 class NativeRecording(ctypes.Structure):
     _fields_ = (
-        ("ending", c_int64), ("launch_count", c_int64), ("empty_launches", c_int64),
-        ("memory_bytes", c_int64), ("message", c_char * 1024), ("left_out", c_char * 1024),
-        ("launches", Launched * 512), ("finding", NativeFinding),
+        ("finding", NativeFinding),
+        ("guess", c_int64), ("waits_wanted", c_int64), ("spare", c_uint64), ("spare_end", c_uint64),
+        ("ending", c_int64), ("launch_count", c_int64), ("launches_made", c_int64),
+        ("empty_launches", c_int64), ("memory_bytes", c_int64), ("is_deliberate", c_int64),
+        ("footprint", c_uint64), ("message", c_char * 1024), ("left_out", c_char * 1024),
+        ("current", Launched), ("launches", Launched * 512),
     )
 # fmt: on
 
@@ -62,6 +75,7 @@ class HostRecording:
     native: NativeRecording
     finding: Finding | None = None
     refusal: str | None = None
+    accident: Finding | None = None  # if the refusal is an exception that a library let slip
 
     @property
     def ending(self) -> str:
@@ -69,7 +83,9 @@ class HostRecording:
 
     @property
     def launches(self) -> list[Launched]:
-        return sorted(self.native.launches[: self.native.launch_count], key=lambda launched: launched.number)
+        """Those that it did not wait at, and chose to keep."""
+        kept = {launched.number: launched for launched in self.native.launches[: self.native.launch_count]}
+        return [kept[number] for number in sorted(kept)]
 
 
 class Recorder:
@@ -88,35 +104,41 @@ class Recorder:
             library[f"wb_call_{call}"],
         )
         self._size = c_int64.in_dll(library, "wb_size")
-        self._record.argtypes = [c_void_p, c_uint64, *[c_void_p] * 4, c_int64, c_int64]
+        self._record.argtypes = [c_void_p, c_uint64, *[c_void_p] * 4, c_int64, c_int64, c_int64]
         silenced = launchers.sources.silenced()
         self._silenced = (c_bool * len(silenced))(*silenced)
         self._shared, self._stack = mmap.mmap(-1, SHARED_BYTES), mmap.mmap(-1, STACK_BYTES, mmap.MAP_PRIVATE)
         self._capped_from = 2**64
-        self._latest: tuple[int, HostRecording] | None = None
+        self.native = NativeRecording.from_buffer(self._shared)
 
-    def record(self, n: int) -> HostRecording:
-        if not self._latest or self._latest[0] != n:
-            self._latest = n, self._run(n)
-        return self._latest[1]
-
-    def _run(self, n: int) -> HostRecording:
+    def record(self, n: int, at_launch: Callable[[Launched], int], guess: int = 0) -> HostRecording:
+        """`at_launch` may change the launch's slots. It gives Recording.waits_wanted."""
         self._size.value = n
         self._shared.madvise(mmap.MADV_REMOVE)  # back to zeros
         memory_limit = psutil.Process().memory_info().vms + MEMORY_BYTES
+        self.native.guess = guess
+        ours, theirs = socket.socketpair()
         with tempfile.TemporaryFile() as output:
             process = os.fork()
             if not process:
-                self._launch_and_exit(n, output.fileno(), memory_limit)
-            status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+                ours.close()
+                self._launch_and_exit(n, output.fileno(), memory_limit, theirs.fileno())
+            theirs.close()
+            try:
+                with ours:  # a launcher that finds it closed exits
+                    while ours.recv(1):
+                        self.native.waits_wanted = at_launch(self.native.current)
+                        ours.send(b"!")
+            finally:
+                status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
             output.seek(max(0, output.tell() - 2000))
             printed = output.read().decode(errors="replace").strip()
         child.report_progress(0)
-        recording = HostRecording(NativeRecording.from_buffer(self._shared))
+        recording = HostRecording(self.native)
         self._explain(recording, n, status, printed)
         return recording
 
-    def _launch_and_exit(self, n: int, output: int, memory_limit: int) -> NoReturn:
+    def _launch_and_exit(self, n: int, output: int, memory_limit: int, checker: int) -> NoReturn:
         try:
             os.dup2(output, 1)
             os.dup2(output, 2)
@@ -128,7 +150,15 @@ class Recorder:
             )
             cap = SMALL_CAP if n >= self._capped_from else STEP_CAP
             self._record(
-                shared, SHARED_BYTES, stack + STACK_BYTES, self._silenced, self._setup, self._call, n, cap
+                shared,
+                SHARED_BYTES,
+                stack + STACK_BYTES,
+                self._silenced,
+                self._setup,
+                self._call,
+                n,
+                cap,
+                checker,
             )
         finally:
             os._exit(0)
@@ -156,6 +186,11 @@ class Recorder:
             )
         elif ending == "refused":
             recording.refusal = message[:300] or "it throws an exception"
+            if not recording.native.is_deliberate:
+                what = f"A library throws here, which is no refusal of the launcher's: {recording.refusal}"
+                recording.accident = Finding(
+                    "unfinished", what, **self.launchers.sources.at(line_of(raw.place))
+                )
         elif ending == "gave_up":
             stopped = message
         elif ending == "died" and (status >= 0 or status == -signal.SIGABRT):  # exit, abort or assert
@@ -166,7 +201,11 @@ class Recorder:
             stopped = f"The launcher did not return in {CPU_SECONDS} s."
         elif ending == "died":
             stopped = f"The launcher died of {signal.Signals(-status).name}. {last_words}".strip()
-        elif ending == "returned" and not recording.launches and not recording.native.empty_launches:
+        elif (
+            ending == "returned"
+            and not recording.native.launches_made
+            and not recording.native.empty_launches
+        ):
             recording.refusal = last_words or "it returns without launching a kernel"
         if stopped:
             recording.finding = Finding(

@@ -62,8 +62,8 @@ class Attempt:
         return bool(self.guesses.numbers_at or self.guesses.flags_at)
 
 
-def attempt(call: Callable[[int], Any], n: int, recording: Recording, guess: int = 1) -> Attempt:
-    launches.recording, dispatch.guesses = recording, Guesses(guess)
+def attempt(call: Callable[[int], Any], n: int, recording: Recording, guesses: Guesses) -> Attempt:
+    launches.recording, dispatch.guesses = recording, guesses
     failure, lacks_backward, passes = None, False, card.backward_passes
     try:
         with modes.pretending():

@@ -1,5 +1,6 @@
 """torch's operations on tensors without memory, keeping track of the values that can be known."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -36,12 +37,15 @@ class Guesses:
     """What the user's Python is told when it reads data that is not known."""
 
     number: int = 1
+    flipped: Place | None = None  # the first flag that is read there is True
     numbers_at: list[Place | None] = field(default_factory=list)
     flags_at: list[Place | None] = field(default_factory=list)
 
     def flag(self) -> bool:
         self.flags_at.append(caller())
-        return advice.source_at(self.flags_at[-1]).lstrip().startswith("assert")
+        place = self.flags_at[-1]
+        is_flipped = place is not None and place == self.flipped and self.flags_at.count(place) == 1
+        return is_flipped or advice.source_at(place).lstrip().startswith("assert")
 
 
 guesses = Guesses()
@@ -132,12 +136,15 @@ def _find_values(
     real = _with_real_tensors(args, kwargs, replaced) if is_small and not is_arbitrary else None
     found: list[Any] = [None] * len(outputs)
     if real:
-        result = op(*real[0], **real[1] | ({"device": "cpu"} if "device" in kwargs else {}))
-        found = _changed_arguments(op, *real) or _tensors([result], {})
+        if name == "histc":  # it takes integers only on a GPU
+            real = (real[0][0].double(), *real[0][1:]), real[1]
+        with contextlib.suppress(NotImplementedError):  # for this dtype on a CPU, so the result is unknown
+            result = op(*real[0], **real[1] | ({"device": "cpu"} if "device" in kwargs else {}))
+            found = _changed_arguments(op, *real) or _tensors([result], {})
     for output, values in zip(outputs, found, strict=True):
         is_known = values is not None and contents.can_be_known(output.dtype)
         if is_known or changes:
-            contents.assign(output, values.numpy() if is_known else None)
+            contents.assign(output, values.to(output.dtype).numpy() if is_known else None)
 
 
 def _from_nothing(name: str, args: Any, result: torch.Tensor) -> Contents | None:

@@ -9,8 +9,9 @@ import inspect
 import os
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from truesize.check.options import Options
@@ -50,6 +51,7 @@ def start() -> None:
 def check_file(path: Path, call: str | None, options: Options) -> Report:
     start()
     import torch
+    import triton
 
     sys.path[:0] = [str(path.resolve().parent), os.getcwd()]
     sys.argv = [str(path)]
@@ -60,17 +62,26 @@ def check_file(path: Path, call: str | None, options: Options) -> Report:
     function = _as_the_user(
         lambda: eval(compile(expression, "--call", "eval"), names), f"Write it as in {EXAMPLE}\n--call fails"
     )
-    return check_call(function, options)
+    kernels = (value for value in names.values() if isinstance(value, triton.KernelInterface))
+    functions = map(_innermost, kernels)
+    return check_call(
+        function, options, [each.__name__ for each in functions if each.__module__ == names["__name__"]]
+    )
 
 
-def check_call(call: Any, options: Options) -> Report:
+def _innermost(kernel: Any) -> Any:
+    """The Python function under Triton's decorators."""
+    return _innermost(kernel.fn) if hasattr(kernel, "fn") else kernel
+
+
+def check_call(call: Any, options: Options, defined: Iterable[str] = ()) -> Report:
     from truesize.check.triton.subject import TritonSubject
 
     try:
         inspect.signature(call).bind(1)
     except (TypeError, ValueError):
         raise InputError(f"The call must be a function of the size alone, such as {EXAMPLE[8:-1]}.") from None
-    return search(TritonSubject(call, options), options)
+    return search(TritonSubject(call, options, defined), options)
 
 
 def with_parcel(job: Callable[..., Any], packed: Any, folder: str, paths: list[str], *args: Any) -> Any:
@@ -103,7 +114,7 @@ def _execute(path: Path) -> dict[str, Any]:
         top, parts = top.parent, [top.name, *parts]
     if len(parts) > 1 and all(part.isidentifier() for part in parts):
         sys.path[0] = str(top)  # a package's own folder could hide modules, with its types.py or triton/
-        return vars(importlib.import_module(".".join(parts).removesuffix(".__init__")))
+        return vars(_import_from_package(top, parts))
     name = path.stem if path.stem not in sys.modules else "checked_file"
     loader = importlib.machinery.SourceFileLoader(name, str(path))
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
@@ -111,6 +122,20 @@ def _execute(path: Path) -> dict[str, Any]:
     sys.modules[name] = importlib.util.module_from_spec(spec)
     loader.exec_module(sys.modules[name])
     return vars(sys.modules[name])
+
+
+def _import_from_package(top: Path, parts: list[str]) -> ModuleType:
+    """An __init__.py may need far more than the file does. If so, its package is left empty."""
+    name, errors = ".".join(parts).removesuffix(".__init__"), []
+    for depth in range(1, name.count(".") + 2):
+        try:
+            return importlib.import_module(name)
+        except Exception as error:
+            errors.append(error)
+        package = ModuleType(".".join(parts[:depth]))
+        package.__path__ = [str(top.joinpath(*parts[:depth]))]
+        sys.modules.setdefault(package.__name__, package)
+    raise errors[0]
 
 
 def _as_the_user(action: Callable[[], Any], what_failed: str) -> Any:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 LAST_TURNS = 2
 SHORT = 70  # turns, enough for any binary search. A loop this short runs whole if it cannot leap.
 FEW = 4  # turns in which the values of a longer loop may settle into steady steps
+TABLE_TURNS = 256  # a table need not go on as it began, so a loop of this length over one runs whole
 LONGEST = 2**40
 
 Strides = list[np.ndarray | None]  # how far each carried value moves in a turn; None if that varies
@@ -35,6 +36,8 @@ class Loop:
         history: list[Values] = []
         may_leap = not self.run.is_exhaustive
         patience = FEW if self.turns is not None and self.turns.max() > SHORT else SHORT
+        longest = SHORT if self.turns is None else self.turns.max()
+        whole_turns = longest if longest <= TABLE_TURNS and self.op.carries_loaded_integers else 0
         turn = 0
         while True:
             goes_on = self.test(state, active)
@@ -44,7 +47,9 @@ class Loop:
             if not active.any():
                 return state
             history = [*history[-2:], state]
-            if may_leap and turn >= 2:
+            if any(value and value.is_unknown for value in state):
+                whole_turns = 0
+            if may_leap and turn >= max(2, whole_turns):
                 strides = [_stride(a, b, c, active) for a, b, c in zip(*history, strict=True)]
                 if turn >= patience or all(stride is not None for stride in strides):
                     skipped = np.maximum(self._turns_left(state, strides, active, turn) - LAST_TURNS, 0)
@@ -52,7 +57,7 @@ class Loop:
                     if skipped.any():
                         state = self._leap(state, strides, skipped * active, active)
                         continue
-            if turn > 2 * SHORT and not self.run.is_exhaustive:
+            if turn > 2 * SHORT + whole_turns and not self.run.is_exhaustive:
                 return self._finish_in_doubt(state, active)
             state = self._turn(state, active)
             turn += 1

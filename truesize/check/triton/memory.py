@@ -24,6 +24,7 @@ class Memory:
     written: dict[int, np.ndarray | None] = field(default_factory=dict)  # each table, or None if unknown
     could_fill_a_table: bool = False
     reach: dict[Op, tuple[int, int]] = field(default_factory=dict)  # each access's first and last byte
+    reached: set[Op] = field(default_factory=set)  # the accesses that had a live lane
     _reads_its_own_writes: bool = False
 
     def access(self, op: Op, pointer: Value, live: np.ndarray, is_certain: bool) -> "Access":
@@ -68,6 +69,7 @@ class Access:
         self.item_bytes = op.operand_types[0].pointee_bytes
         self.windows: list[int] = []
         if live.any():
+            memory.reached.add(op)
             self.low, self.high = int(pointer.true.min()), int(pointer.true.max())
             if not self._is_in_one_storage():  # perhaps only lanes that are masked off stray
                 addresses = self._addresses[self._lanes]

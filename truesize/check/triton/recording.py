@@ -1,6 +1,7 @@
 """The launches of one call of the user's function: which are followed, and what was found in them."""
 
 import dataclasses
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,12 +15,12 @@ from truesize.check.triton import advice, contents
 from truesize.check.triton.lowering import DoesNotCompile, Variant
 from truesize.check.triton.memory import Memory
 from truesize.check.triton.programs import Grid, GridRun
-from truesize.check.triton.ttir import Module, Place, Unsupported
+from truesize.check.triton.ttir import Module, Op, Place, Unsupported
 from truesize.check.triton.values import Value, plain, wrap
 from truesize.launch import GRID_LIMITS
 
 LAUNCH_LIMIT = 5000
-REPEATS_FOLLOWED = 6  # of one kernel in one call. After these, only the last two are.
+REPEATS_FOLLOWED = 6  # of one kernel in one call. Later ones are chosen by their arguments.
 
 
 class Argument(NamedTuple):
@@ -46,6 +47,16 @@ class TritonLaunch:
     @property
     def storages(self) -> set[torch.UntypedStorage]:
         return {tensor.untyped_storage() for tensor in self.tensors.values()}
+
+    @property
+    def integers(self) -> dict[str, int]:
+        return {name: value for name, kind, value in self.arguments if kind in ("i32", "i64")}
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """Its grid, its integers, and the part of its storage that each tensor is."""
+        parts = [size for each in self.tensors.values() for size in (each.storage_offset(), each.numel())]
+        return (*self.grid, *self.integers.values(), *parts)
 
     @property
     def tables(self) -> list[int]:
@@ -86,10 +97,14 @@ class Recording:
     most_bytes: int = 0  # of one launch's tensors
     integers: dict[tuple[str, int, str], int] = field(default_factory=dict)  # arguments, by launch
     footprint: list[Any] = field(default_factory=list)  # grids, and how far each access reached
+    course: list[tuple[Variant, tuple[int, ...]]] = field(default_factory=list)  # every launch's sizes
+    accesses: dict[str, set[Op]] = field(default_factory=dict)  # by kernel, those that had a live lane
+    modules: set[Module] = field(default_factory=set)
+    has_left_launches_out: bool = False
     programs_run: int = 0
     could_fill_a_table: bool = False
     _repeats: Counter[Variant] = field(default_factory=Counter)
-    _postponed: dict[Variant, list[Any]] = field(default_factory=dict)
+    _postponed: dict[tuple[Variant, int], tuple[int, int, TritonLaunch, Any]] = field(default_factory=dict)
 
     @property
     def is_too_many(self) -> bool:
@@ -109,12 +124,12 @@ class Recording:
             written.commit()
 
     def finish(self) -> None:
-        """Follow the last repeats of each kernel, on what their tensors held at the time."""
-        for repeats in self._postponed.values():
-            for launch, held in repeats:
-                for storage, known in held:
-                    contents.remember(storage, known)
-                self._follow(launch, REPLAY)
+        """Follow the chosen repeats of each kernel, on what their tensors held at the time."""
+        chosen = {turn: (launch, held) for _, turn, launch, held in self._postponed.values()}
+        for _, (launch, held) in sorted(chosen.items()):
+            for storage, known in held:
+                contents.remember(storage, known)
+            self._follow(launch, REPLAY)
         self._postponed.clear()
 
     def _count(self, launch: TritonLaunch, mode: Mode) -> None:
@@ -122,9 +137,10 @@ class Recording:
         earlier = min(self.launched[launch.kernel], REPEATS_FOLLOWED)
         if not mode.is_a_trial:
             self.launched[launch.kernel] += 1
-            for name, kind, value in launch.arguments:
-                if kind in ("i32", "i64"):
-                    self.integers[launch.kernel, earlier, name] = value
+            self.integers |= {
+                (launch.kernel, earlier, name): value for name, value in launch.integers.items()
+            }
+            self.course.append((launch.variant, launch.sizes))
         if self.is_too_many:
             raise Unsupported(f"The call launches more than {LAUNCH_LIMIT:,} kernels. Lower --max-n.")
 
@@ -138,9 +154,19 @@ class Recording:
         elif self.follows(launch.kernel):
             if self._repeats[variant] <= REPEATS_FOLLOWED:
                 return self._follow(launch, mode)
-            held = [(storage, contents.of_storage(storage)) for storage in launch.storages]
-            self._postponed[variant] = [*self._postponed.get(variant, []), (launch, held)][-2:]
+            self._postpone(launch)
         return None
+
+    def _postpone(self, launch: TritonLaunch) -> None:
+        """Keep it if its turn, one of its sizes or their product is the largest or the smallest so far."""
+        held = [(storage, contents.of_storage(storage)) for storage in launch.storages]
+        turn, sizes = self._repeats.total(), launch.sizes
+        features = [turn, math.prod(abs(size) + 1 for size in sizes), *sizes]
+        for index, feature in enumerate(sign * feature for feature in features for sign in (1, -1)):
+            best = self._postponed.get((launch.variant, index))
+            if not best or feature > best[0]:
+                self._postponed[launch.variant, index] = (feature, turn, launch, held)
+        self.has_left_launches_out = True
 
     def _follow(self, launch: TritonLaunch, mode: Mode) -> Memory | None:
         kernel = launch.kernel
@@ -157,6 +183,8 @@ class Recording:
             return None
         run = self._run(launch, module)
         self.followed.add(kernel)
+        self.accesses.setdefault(kernel, set()).update(run.memory.reached)
+        self.modules.add(module)
         self.programs_run += run.programs_run
         for group, fault in run.faults.items():
             self.faults.setdefault((kernel, group), dataclasses.replace(fault, kernel=kernel))

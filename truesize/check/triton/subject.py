@@ -3,12 +3,18 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from truesize.check.finding import Finding
+from truesize.check.bisection import first
+from truesize.check.finding import Finding, some
 from truesize.check.options import Options
+from truesize.check.search import ROUND_SIZE
 from truesize.check.subject import Limit, Outcome, Subject
 from truesize.check.triton import advice
 from truesize.check.triton.call import Attempt, attempt
+from truesize.check.triton.dispatch import Guesses
+from truesize.check.triton.evaluator import ACCESSES
+from truesize.check.triton.places import is_the_users
 from truesize.check.triton.recording import Recording
+from truesize.check.triton.ttir import Op, Place
 from truesize.engine.worker import child
 from truesize.errors import InputError
 
@@ -19,13 +25,15 @@ ROUND_SIZES = [*range(2, 17), 24, 32, 48, 96, 128, 192, 256, 384, 512, 768, 1024
 SIZES_IN_THE_BUDGET = 64 * 11  # the search gives a 64th to probing below the answer
 OTHER_GUESSES = (4099, 2)
 FAULT_GROUPS = ("launch", "arithmetic", "bounds")
+SUPPLY = "Pass in a tensor with known values, or lower --max-n."
 
 
 class TritonSubject(Subject):
     """What could not be followed is kept from the search, so that it still finds faults in the rest."""
 
-    def __init__(self, call: Callable[[int], Any], options: Options) -> None:
-        self.call, self.options = call, options
+    def __init__(self, call: Callable[[int], Any], options: Options, defined: Iterable[str] = ()) -> None:
+        """`defined` names the Triton functions of the file that is checked."""
+        self.call, self.options, self.defined = call, options, set(defined)
         self.groups: tuple[str, ...] = FAULT_GROUPS
         self.looks: dict[tuple[int, bool], Attempt] = {}  # by size and thoroughness
         self.measured: dict[int, Attempt] = {}  # at least the sizes of the tensors and arguments
@@ -57,6 +65,9 @@ class TritonSubject(Subject):
             list(findings.values()),
             unfinished=[*self._not_followed(n), *unsupported, *guessed],
             bytes_needed=recording.most_bytes,
+            footprint=None
+            if findings
+            else (*recording.course, repr(self.looks[n, False].recording.footprint)),
             can_look_harder=not failure,
         )
 
@@ -74,15 +85,25 @@ class TritonSubject(Subject):
         return None
 
     def suspects(self, low: int, high: int) -> Iterable[int]:
-        """An argument becomes 64-bit at 2**31, which can cure a fault. So try its last size as 32-bit."""
-        if not low:
+        """A fault may be cured by a change of kernel, or of an argument's type. So try the size before."""
+        return [*self._before_a_change_of_kernel(low), *self._before_64_bits(low, high)] if low else []
+
+    def _before_a_change_of_kernel(self, low: int) -> list[int]:
+        def kernels(n: int) -> set[tuple[str, str]]:
+            return {(each.function.__name__, repr(each.constants)) for each, _ in self._measure(n).course}
+
+        twin = 2 * low - low % 2  # as round, or as odd
+        if low < ROUND_SIZE or not kernels(twin) or kernels(low) <= kernels(twin):
             return []
+        return [first(lambda n: not kernels(low) <= kernels(n), low, twin) - 1]
+
+    def _before_64_bits(self, low: int, high: int) -> list[int]:
         before = self._measure(low).integers
         if before and max(before.values()) * (high / low) ** 3 < LARGEST_INT32:
             return self._round_sizes()
         after = self._measure(high).integers
         crossing = {(before[key], after[key]): key for key in before.keys() & after.keys()}
-        keys = [key for (first, last), key in crossing.items() if first <= LARGEST_INT32 < last]
+        keys = [key for (start, end), key in crossing.items() if start <= LARGEST_INT32 < end]
         return [*self._round_sizes(), *(self._last_as_int32(key, low, high) for key in keys)]
 
     def budget_spent(self) -> float:
@@ -101,21 +122,48 @@ class TritonSubject(Subject):
             self.groups = ("launch", "arithmetic")
         return fault.kind == "out-of-bounds"
 
+    def never_seen(self) -> Finding | None:
+        recordings = [look.recording for look in self.looks.values()]
+        busy = {kernel for each in recordings for kernel, accesses in each.accesses.items() if accesses}
+        for kernel in sorted(filter(self._is_wanted, self._kernels_followed() - busy)):
+            return Finding(
+                "unfinished", f"{kernel} touched no memory at any size tried, so it was not checked."
+            )
+        return None
+
     def notes(self) -> list[str]:
-        return [
+        notes = [
             f"Small sizes at which {finding.kernel} does not compile, such as {n}, were skipped."
             for n, finding in self._too_small_to_compile()[:1]
         ]
+        recordings = [look.recording for look in self.looks.values()]
+        modules = {module for each in recordings for module in each.modules}
+        used = {kernel for each in recordings for kernel in each.launched}
+        used |= {
+            name
+            for module in modules
+            for symbol in module.functions
+            for name in self.defined
+            if f".{name}__" in symbol
+        }
+        if idle := self.defined - used:
+            notes.append(f"Never launched: {some(sorted(idle))}.")
+        places = _places(op for module in modules for op in module.ops if op.name in ACCESSES)
+        places -= _places(op for each in recordings for ops in each.accesses.values() for op in ops)
+        if places:
+            notes.append(f"Indexing that was never reached: {some(_lines(places))}.")
+        if any(each.has_left_launches_out for each in recordings):
+            notes.append(
+                "Of a long series of launches, the first, the last and those with extreme arguments ran."
+            )
+        return notes
 
     def caveats(self, first_bad_n: int | None) -> list[str]:
         lines = []
         guesses = [look.guesses for look in self.looks.values()]
-        places = sorted({place for each in guesses for place in each.numbers_at + each.flags_at if place})
-        if places:
-            named = [f"line {place.line} of {advice.file_of(place) or 'a cell'}" for place in places]
-            more = f" and {len(named) - 3} more" if len(named) > 3 else ""
+        if places := {place for each in guesses for place in each.numbers_at + each.flags_at if place}:
             lines.append(
-                f"Python read data that is not known, and got 1 or False: {', '.join(named[:3])}{more}."
+                f"Python read data that is not known, and got 1 or False: {some(_lines(places), 3)}."
             )
         if any(look.lacks_backward for look in self.looks.values()):
             lines.append("The result needs a gradient but has no backward pass, so none was checked.")
@@ -161,10 +209,10 @@ class TritonSubject(Subject):
 
         def run(thorough: bool, guess: int = 1) -> Attempt:
             follows = focus.__contains__ if focus else self._is_wanted
-            return self._attempt(n, Recording(follows, thorough, self.fills_tables), guess)
+            return self._attempt(n, Recording(follows, thorough, self.fills_tables), Guesses(guess))
 
         look = run(thorough)
-        has_trouble = look.recording.faults or look.failure or look.guesses.numbers_at
+        has_trouble = look.recording.faults or look.failure or look.has_guessed
         if has_trouble and look.recording.could_fill_a_table and not self.fills_tables:
             self.fills_tables = True  # whole grids are dear, so only now
             self.measured.clear()
@@ -175,31 +223,44 @@ class TritonSubject(Subject):
             other = next((other for other in others if not other.failure), None)
             if other and other.recording.footprint != run(False).recording.footprint:
                 text = "Python reads data that is not known here, and a grid or an address rests on it."
-                self.rests_on_a_guess[n] = advice.finding("unfinished", text, look.guesses.numbers_at[0])
+                self.rests_on_a_guess[n] = advice.finding(
+                    "unfinished", f"{text} {SUPPLY}", look.guesses.numbers_at[0]
+                )
+        if not thorough and (place := self._flag_that_decides(n, look)):
+            text = "Python tests data that is not known here, and a launch rests on the answer."
+            self.rests_on_a_guess[n] = advice.finding("unfinished", f"{text} {SUPPLY}", place)
         self.measured.setdefault(n, look)
         if not focus and not thorough:
             broken = {kernel for kernel, group in look.recording.faults if group in FAULT_GROUPS}
             self.at_fault[n] = set(filter(self._is_wanted, broken))
         return look
 
+    def _flag_that_decides(self, n: int, look: Attempt) -> Place | None:
+        """Where the other answer gives other launches. One that raises only guards against bad data."""
+        for place in filter(None, dict.fromkeys(look.guesses.flags_at)):
+            other = self._attempt(n, Recording(fills_tables=self.fills_tables), Guesses(flipped=place))
+            if not other.failure and not set(other.recording.course) <= set(look.recording.course):
+                return place
+        return None
+
     def _measure(self, n: int) -> Recording:
         if n not in self.measured:
-            self.measured[n] = self._attempt(n, Recording(fills_tables=self.fills_tables))
+            self.measured[n] = self._attempt(n, Recording(fills_tables=self.fills_tables), Guesses())
         return self.measured[n].recording
 
-    def _attempt(self, n: int, recording: Recording, guess: int = 1) -> Attempt:
+    def _attempt(self, n: int, recording: Recording, guesses: Guesses) -> Attempt:
         child.report_progress(0)
         stuck = [look for size, look in self.measured.items() if size < n and look.recording.is_too_many]
         if stuck:
             return stuck[0]
-        made = attempt(self.call, n, recording, guess)
+        made = attempt(self.call, n, recording, guesses)
         self.programs_run += recording.programs_run
         return made
 
     def _last_as_int32(self, key: tuple[str, int, str], low: int, high: int) -> int:
         """Most arguments grow in step with n, so a straight line finds the place at once."""
-        first, last = self._measure(low).integers[key], self._measure(high).integers[key]
-        estimate = low + (LARGEST_INT32 - first) * (high - low) // (last - first)
+        start, end = self._measure(low).integers[key], self._measure(high).integers[key]
+        estimate = low + (LARGEST_INT32 - start) * (high - low) // (end - start)
         guesses = [estimate + 1, estimate]
         while high - low > 1:
             n = min(max(guesses.pop(), low + 1), high - 1) if guesses else (low + high) // 2
@@ -221,3 +282,12 @@ class TritonSubject(Subject):
 
     def _is_followed_above(self, kernel: str, n: int) -> bool:
         return any(size > n and kernel in look.recording.followed for (size, _), look in self.looks.items())
+
+
+def _places(ops: Iterable[Op]) -> set[Place]:
+    return {place for op in ops for place in op.places[:1] if is_the_users(place.file)}
+
+
+def _lines(places: set[Place]) -> list[str]:
+    lines = (f"line {place.line} of {advice.file_of(place) or 'a cell'}" for place in sorted(places))
+    return list(dict.fromkeys(lines))

@@ -75,6 +75,21 @@ class Op:
     def pointers(self) -> list[str]:
         return [name for name, kind in zip(self.operands, self.operand_types, strict=True) if kind.is_pointer]
 
+    @functools.cached_property
+    def carries_loaded_integers(self) -> bool:
+        """Of a loop: whether what it hands to its next turn may rest on an integer that it loads."""
+        loaded: set[str] = set()
+        for op in list(self.walk())[1:]:
+            loads = any(each.name == "tt.load" and not each.result_types[0].is_float for each in op.walk())
+            if loads or any(loaded.intersection(each.operands) for each in op.walk()):
+                loaded.update(op.results)
+        handed_on = (region[ENTRY].ops[-1] for region in self.regions)
+        return any(
+            name in loaded and not kind.is_float
+            for op in handed_on
+            for name, kind in zip(op.operands, op.operand_types, strict=True)
+        )
+
     def walk(self) -> Iterator["Op"]:
         """This operation and all inside it, in the order of the text."""
         yield self
@@ -89,6 +104,11 @@ class Module:
     functions: dict[str, Region]
     entry: str
     lanes: int  # in its largest tile of integers or pointers
+
+    @functools.cached_property
+    def ops(self) -> list[Op]:
+        blocks = (block for body in self.functions.values() for block in body.values())
+        return [inner for block in blocks for op in block.ops for inner in op.walk()]
 
     @functools.cached_property
     def written_arguments(self) -> set[int]:

@@ -9,7 +9,8 @@ int padded(int count);  // in helpers.cpp
 void log_launch(const char* name);  // nowhere
 static const std::vector<int> pitches = {1, PITCH};
 
-Sheet sheet_of(i64 count, int pitch) { return {wb::buffer<float>(count), nullptr, nullptr, pitch, count}; }
+void set_offset(int offset) { cudaMemcpyToSymbol(extra_offset, &offset, sizeof offset); }
+Sheet sheet_of(i64 count, int pitch) { return set_offset(0), Sheet{wb::buffer<float>(count), nullptr, nullptr, pitch, count}; }
 void launch(i64 rows, Sheet sheet, int unused = 0) { touch<i64><<<rows, 1>>>(sheet, unused); }
 
 void narrow_kernel(i64 n) { touch<int><<<n, 1>>>(sheet_of(n * PITCH, pitches[1]), 0); }
@@ -43,11 +44,10 @@ void exits(i64 n) {
 void uploads(i64 n) {
     Sheet sheet = sheet_of(1000, 0);
     const i64 offsets[] = {0, 500};
-    const int extra = n;
     i64* on_device;
     cudaMalloc(&on_device, sizeof offsets);
     cudaMemcpy(on_device, offsets, sizeof offsets, cudaMemcpyHostToDevice);
-    cudaMemcpyToSymbol(extra_offset, &extra, sizeof extra);
+    set_offset(n);
     sheet.offsets = on_device;
     launch(1, sheet);
 }

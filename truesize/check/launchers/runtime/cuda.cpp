@@ -1,4 +1,5 @@
-// CUDA's runtime, for a launcher that runs without a GPU. It answers as an A100, and records each launch.
+// CUDA's runtime, for a launcher that runs without a GPU. It records each launch.
+// It answers as an A100, but with the compute capability and the shared memory of the card that is built for.
 #include <cuda_runtime_api.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,8 @@ Configuration pending[8];  // a launch's arguments may launch too
 int depth;
 
 constexpr int multiprocessors = 108, threads_per_multiprocessor = 2048, blocks_per_multiprocessor = 32;
+constexpr int capability = WB_CAPABILITY;
+constexpr size_t shared_kib = capability == 75 ? 64 : capability == 80 || capability == 87 ? 163 : capability >= 90 && capability < 120 ? 227 : 99;
 constexpr size_t memory_bytes = size_t(80) << 30;
 
 // A dim3 arrives in two registers, so it counts as two arguments.
@@ -107,14 +110,14 @@ cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttribute attribute, 
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
     *attributes = {};
-    attributes->ptxVersion = attributes->binaryVersion = 80;
+    attributes->ptxVersion = attributes->binaryVersion = capability;
     attributes->maxThreadsPerBlock = 1024, attributes->numRegs = 32, attributes->maxDynamicSharedSizeBytes = 48 << 10;
     return cudaSuccess;
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void*, int threads, size_t shared_bytes) {
     *blocks = threads > 64 ? threads_per_multiprocessor / threads : blocks_per_multiprocessor;
-    if (*blocks * shared_bytes > 164 << 10) *blocks = (164 << 10) / shared_bytes;
+    if (*blocks * shared_bytes > (shared_kib + 1) << 10) *blocks = ((shared_kib + 1) << 10) / shared_bytes;
     return cudaSuccess;
 }
 
@@ -125,11 +128,11 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* card, int) {
     *card = {};
     strcpy(card->name, "A model of an A100");
-    card->major = 8, card->warpSize = 32, card->multiProcessorCount = multiprocessors;
+    card->major = capability / 10, card->minor = capability % 10, card->warpSize = 32, card->multiProcessorCount = multiprocessors;
     card->maxThreadsPerBlock = card->maxThreadsDim[0] = card->maxThreadsDim[1] = 1024, card->maxThreadsDim[2] = 64;
     card->maxGridSize[0] = 2147483647, card->maxGridSize[1] = card->maxGridSize[2] = 65535;
     card->maxThreadsPerMultiProcessor = threads_per_multiprocessor, card->maxBlocksPerMultiProcessor = blocks_per_multiprocessor;
-    card->sharedMemPerBlock = 48 << 10, card->sharedMemPerBlockOptin = 163 << 10, card->sharedMemPerMultiprocessor = 164 << 10;
+    card->sharedMemPerBlock = 48 << 10, card->sharedMemPerBlockOptin = shared_kib << 10, card->sharedMemPerMultiprocessor = (shared_kib + 1) << 10;
     card->regsPerBlock = card->regsPerMultiprocessor = card->totalConstMem = 65536;
     card->totalGlobalMem = memory_bytes, card->l2CacheSize = 40 << 20;
     card->unifiedAddressing = card->cooperativeLaunch = card->managedMemory = 1;

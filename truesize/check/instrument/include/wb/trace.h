@@ -4,6 +4,10 @@
 #include <wb/device.h>
 #include <wb/trace_memory.h>
 
+// This marks them in the IR: one that nothing has set is unknown.
+#undef __constant__
+#define __constant__ __attribute__((annotate("constant")))
+
 // Tags cross a call in these, since a function's own parameters cannot change.
 extern "C" {
 __attribute__((used)) wb::trace::Tag wb_argument_tags[128], wb_result_tag;
@@ -15,8 +19,6 @@ extern const WbArray wb_arrays[];  // the shared and global arrays, listed by th
 }
 
 namespace wb::trace {
-
-constexpr int first_array_slot = 64, array_limit = 64;
 
 // The tag of an argument, or of a field of one, as the launcher passed it.
 struct Carried {
@@ -37,6 +39,8 @@ struct Trace {
     int64_t argument_count, dynamic_shared_bytes, buffer_count;
     const Carried* carried;
     int64_t carried_count;
+    const Slot* variables;  // for each array, what was put there before the launch; or null
+    int64_t whole_grid;     // if not 0, this many blocks run, and a buffer with a backing keeps their writes
 };
 
 static const Trace* traced;
@@ -74,26 +78,20 @@ extern "C" [[noreturn]] __attribute__((used)) inline void wb_unsupported(int64_t
     stop(inline_ptx, 0);
 }
 
-// Every run starts from the same memory, so that its result does not depend on the runs before it.
-inline void reset_memory() {
-    ++epoch;
-    has_entries = false;
-    for (int i = 1; i <= traced->buffer_count; ++i)
-        if (i < first_array_slot || i >= first_array_slot + array_limit) slots[i] = traced->buffers[i - 1];
-    for (int i = 0; wb_arrays[i].backing; ++i) {
-        Slot& slot = slots[first_array_slot + i];
-        slot.bytes = wb_arrays[i].backing == wb_dynamic_shared ? traced->dynamic_shared_bytes : wb_arrays[i].bytes;
-        if (!slot.backing) slot.backing = static_cast<char*>(malloc(wb_arrays[i].bytes + 8));
-        memcpy(slot.backing, wb_arrays[i].backing, slot.bytes);
-    }
-}
-
 template <auto Kernel> const Finding* trace_block(const Trace* trace, int64_t block, const bool* threads, int64_t limit) {
     traced = trace, chosen_threads = threads, silenced_lines = trace->silenced_lines;
     finding = {}, steps = 0, step_limit = limit;
-    reset_memory();
+    reset_buffers(trace->buffers, trace->buffer_count, trace->whole_grid);
+    for (int i = 0; const char* initial = wb_arrays[i].backing; ++i) {
+        const uint64_t bytes = initial == wb_dynamic_shared ? trace->dynamic_shared_bytes : wb_arrays[i].bytes;
+        reset_array(i, initial, bytes, wb_arrays[i].bytes, trace->variables);
+    }
     begin(&trace->launch);
-    run_block<TracedThread<Kernel>>(block);
+    do {
+        ++epoch, has_entries = has_unknowns, finding.block = block;
+        run_block<TracedThread<Kernel>>(block);
+        if (trace->whole_grid && (steps += block_threads) > limit && !finding.event) finding.event = step_cap;
+    } while (!finding.event && ++block < trace->whole_grid);
     finding.steps = steps, finding.thread_steps = steps - steps_before_thread, finding.has_waited = has_waited;
     return &finding;
 }

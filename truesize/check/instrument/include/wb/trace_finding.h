@@ -45,6 +45,9 @@ struct Finding {
     int64_t thread, slot, offset, size, steps, has_waited;
     int64_t thread_steps;  // since the latest thread started
     int64_t grid_turns;    // of loops that stride over the grid
+    int64_t doubt;         // the cause of the first unknown value that an address or a test rested on
+    Place doubt_place;
+    int64_t block, more_padding;
     double margins[margin_count];  // by how much each test on the size passed or failed; 0 if it was not reached
 };
 
@@ -61,6 +64,11 @@ WB_SLOW void report(Event event, Place place, const Origin& origin) {
     if (is_silenced(place) || is_silenced(origin.place)) return;
     finding.origin = origin;
     stop(event, place);
+}
+
+// The run goes on, since it may yet find a fault that rests on nothing unknown.
+WB_SLOW void doubt(int64_t cause, Place place) {
+    if (!finding.doubt && !is_silenced(place)) finding.doubt = cause, finding.doubt_place = resolve(place);
 }
 
 WB_HOOK void wb_step(Place place) {

@@ -3,14 +3,16 @@
 
 #define WB_SLOW __attribute__((noinline)) inline
 
+#include <unistd.h>
 #include <wb/launcher.h>
 #include <wb/trace.h>
 
 namespace wb::trace {
 
 constexpr int parameter_limit = 128, carried_limit = 64, variable_limit = 64, launch_limit = 512;
-constexpr int first_launches = 3, last_launches = 2;  // kept, of each kernel
-constexpr uint64_t upload_limit = 1 << 20;
+constexpr int feature_limit = 32;
+constexpr uint64_t upload_limit = 1 << 26;
+constexpr int64_t causes_per_kernel = 1024;
 
 struct Launched {
     int64_t kernel, number;
@@ -19,24 +21,32 @@ struct Launched {
     Place place;
     uint64_t args[parameter_limit];
     int64_t variables[variable_limit];  // the slot of each, or 0 if the host has not touched it
-    Slot slots[slot_limit];
     const Carried* carried;
+    uint8_t passed[slot_limit];  // the slots that its arguments point into, up to a 0
+    Slot slots[slot_limit];
 };
 
 enum Ending : int64_t { died, returned, found, refused, gave_up, lacked_symbol, too_large, too_small };
 
+// The launcher waits at a launch while the checker runs it. Of a long series, it keeps the rest for the end.
 struct Recording {
-    int64_t ending, launch_count, empty_launches, memory_bytes;
-    char message[1024], left_out[1024];
-    Launched launches[launch_limit];
     Finding finding;
+    int64_t guess;         // from the checker: the byte that stands in for unknown data
+    int64_t waits_wanted;  // likewise: at how many launches of the current kernel to wait
+    char *spare, *spare_end;
+    int64_t ending, launch_count, launches_made, empty_launches, memory_bytes, is_deliberate;
+    uint64_t footprint;  // a digest of all that the device was told
+    char message[1024], left_out[causes_per_kernel];
+    Launched current, launches[launch_limit];
 };
 
 struct Kernel {
     const void* stub;
     const int32_t* sizes;  // of its parameters, up to a 0. Negative for one that is passed by address.
-    int64_t launches, shared_limit;
-    Launched* kept[first_launches + last_launches];
+    int64_t launches, shared_limit, waits_wanted;
+    bool writes[slot_limit];  // by place in `passed`
+    double extremes[2 * feature_limit];
+    Launched* kept[2 * feature_limit];
 };
 
 struct Variable {
@@ -46,10 +56,12 @@ struct Variable {
 };
 
 static Recording* recording;
-static char *spare, *spare_end;  // shared with the checker, as the recording is
+static int checker;  // a socket
+static bool is_own[slot_limit];  // no launch or other slot shares its known bytes
+static bool has_guessed_integers;
 static Kernel kernels[4096];
 static Variable variables[variable_limit];
-static int64_t kernel_count, variable_count, launches_made, last_slot;
+static int64_t kernel_count, variable_count, last_slot;
 static Place launch_place;
 
 [[noreturn]] inline void end(Ending ending, const char* message = "") {
@@ -58,11 +70,21 @@ static Place launch_place;
     stop(nothing, 0);
 }
 
+// Memory that the checker shares.
 inline char* take(uint64_t bytes) {
-    if (bytes + 16 > uint64_t(spare_end - spare)) wb_give_up("The launcher copies too much to the device to follow.");
-    char* taken = spare;
-    spare += (bytes + 16) / 16 * 16;
+    if (bytes + 16 > uint64_t(recording->spare_end - recording->spare)) wb_give_up("The launcher copies too much to the device to follow.");
+    char* taken = recording->spare;
+    recording->spare += (bytes + 16) / 16 * 16;
     return taken;
+}
+
+inline void mix(uint64_t& digest, const void* from, uint64_t bytes) {
+    for (uint64_t at = 0; at < bytes; ++at) digest = (digest ^ static_cast<const uint8_t*>(from)[at]) * 0x100000001b3 + 1;
+}
+
+// A float that was read back may go to the device again, and is still only data.
+inline void note_data(const void* from, uint64_t bytes) {
+    if (!finding.doubt || has_guessed_integers) mix(recording->footprint, from, bytes);
 }
 
 inline Kernel& kernel_of(const void* stub) {
@@ -88,12 +110,31 @@ inline void carry_tags(Launched& launched, int argument, const char* from, int s
 
 // Gives the slot its own copy of its first bytes, so that earlier launches keep theirs.
 inline char* writable_start(Slot& slot, uint64_t bytes) {
-    if (bytes < slot.known_bytes) bytes = slot.known_bytes;
-    bytes = (bytes + 7) / 8 * 8;
+    bool& is_owned = is_own[&slot - slots];
+    if (is_owned && bytes <= slot.known_bytes) return const_cast<char*>(slot.known);
+    if (bytes < 2 * slot.known_bytes) bytes = bytes <= slot.known_bytes ? slot.known_bytes : 2 * slot.known_bytes;
+    bytes = ((bytes < slot.bytes ? bytes : slot.bytes) + 7) / 8 * 8, is_owned = true;
     char* copy = take(bytes);
     for (uint64_t at = 0; at < bytes; at += 8) *reinterpret_cast<uint64_t*>(copy + at) = initial_word(slot, at);
     slot.known = copy, slot.known_bytes = bytes;
     return copy;
+}
+
+inline void guess_at(void* to, uint64_t bytes, int64_t cause, bool are_floats) {
+    doubt(cause, 0);
+    recording->finding = finding;  // the launcher may yet exit
+    has_guessed_integers |= !are_floats;
+    memset(to, recording->guess, bytes);
+}
+
+inline bool holds_floats(const Slot& slot) { return !slot.sign && slot.itemsize > 1; }
+
+inline char* access_from_host(uint64_t address, uint64_t size, bool writes) {
+    Slot& slot = slots[address >> 56];
+    if (!writes) return guess_at(scratch, size < sizeof scratch ? size : sizeof scratch, slot.unknown, holds_floats(slot)), scratch;
+    if (offset_of(address) + size <= upload_limit) return writable_start(slot, offset_of(address) + size) + offset_of(address);
+    if (!slot.unknown) slot.unknown = wb_left_out("a write beyond a buffer's first 64 MiB");
+    return scratch;
 }
 
 inline Slot& checked_slot(const void* pointer, uint64_t bytes) {
@@ -102,13 +143,56 @@ inline Slot& checked_slot(const void* pointer, uint64_t bytes) {
 }
 
 inline void set_fill(Slot& slot, int64_t itemsize, const void* element, int64_t fill) {
-    slot.fill = fill, slot.step = 1, slot.start = slot.pattern = slot.known_bytes = slot.is_made_up = 0;
+    slot.fill = fill, slot.step = 1, slot.start = slot.pattern = slot.known_bytes = slot.unknown = 0;
     if (element && 8 % itemsize) {
         slot.fill = repeated;
         slot.element = static_cast<char*>(memcpy(take(itemsize), element, itemsize));
     } else if (element) {
         for (int at = 0; at < 8; at += itemsize) memcpy(reinterpret_cast<char*>(&slot.pattern) + at, element, itemsize);
     }
+}
+
+inline void note_pointers(Launched& launched, const char* from, int size) {
+    for (int at = 0; at + 8 <= size; at += 8) {
+        const uint64_t word = value_at(from + at, 8), slot = word >> 56;
+        const size_t count = strlen(reinterpret_cast<char*>(launched.passed));
+        if (is_in_a_buffer(word) && !memchr(launched.passed, slot, count)) launched.passed[count] = slot;
+    }
+}
+
+inline void wait_for_checker(Kernel& kernel) {
+    Launched& launched = recording->current;
+    char byte = 0;
+    if (::write(checker, &byte, 1) != 1 || ::read(checker, &byte, 1) != 1) _exit(0);
+    memcpy(slots + 1, launched.slots, last_slot * sizeof(Slot));
+    kernel.waits_wanted = recording->waits_wanted;
+    for (int i = 0; launched.passed[i]; ++i) kernel.writes[i] |= slots[launched.passed[i]].unknown != 0;
+}
+
+// Keeps the launches at which the turn, the grid, an argument or the product of the numbers is largest or smallest.
+inline void keep_if_extreme(Kernel& kernel, void** args) {
+    const Launched& launched = recording->current;
+    double features[feature_limit] = {double(kernel.launches), 1, double(launched.grid[0]), double(launched.grid[1]), double(launched.grid[2]), double(launched.block[0])};
+    int count = 6;
+    for (int i = 0; const int size = abs(kernel.sizes[i]); ++i) {
+        const int width = kernel.sizes[i] < 0 ? 4 : size;
+        for (int at = 0; at + width <= size && count < feature_limit; at += width) {
+            const int64_t value = value_at(static_cast<char*>(args[i]) + at, width);
+            features[count++] = is_in_a_buffer(value) ? offset_of(value) : value;
+        }
+    }
+    for (int i = 2; i < count; ++i) features[1] *= __builtin_fabs(features[i]) + 1;
+    for (int i = 0; i < 2 * count; ++i) {
+        const double feature = i % 2 ? -features[i / 2] : features[i / 2];
+        Launched*& kept = kernel.kept[i];
+        if (kept && feature <= kernel.extremes[i]) continue;
+        if (!kept && recording->launch_count == launch_limit) wb_give_up("The call launches too many different kernels to follow.");
+        if (!kept) kept = &recording->launches[recording->launch_count++];
+        kernel.extremes[i] = feature;
+        memcpy(kept, &launched, reinterpret_cast<const char*>(launched.slots + last_slot) - reinterpret_cast<const char*>(&launched));
+    }
+    for (int i = 0; const int slot = launched.passed[i]; ++i)
+        if (kernel.writes[i] && !slots[slot].unknown) slots[slot].unknown = (launched.kernel + 1) * causes_per_kernel + slot;
 }
 
 static void (*setup)(), (*chosen_call)(int64_t);
@@ -137,12 +221,23 @@ void wb_received(char* copy, uint64_t size, Tag tag) {
     if ((tag & 7) == bundle) copy_tags(copy, reinterpret_cast<const char*>(tag >> 3), nullptr, size, 0);
 }
 
-void wb_left_out(const char* operation) {
-    char* list = recording->left_out;
-    if (!strstr(list, operation)) snprintf(list + strlen(list), sizeof recording->left_out - strlen(list), "%s\n", operation);
+void wb_refusing() { recording->is_deliberate = true; }
+
+int64_t wb_left_out(const char* operation) {
+    char *list = recording->left_out, line[128];
+    snprintf(line, sizeof line, "%s\n", operation);
+    if (!strstr(list, line)) snprintf(list + strlen(list), sizeof recording->left_out - strlen(list), "%s", line);
+    const char* found = strstr(list, line);
+    return found ? found - list + 1 : 1;
 }
 
-void wb_register_kernel(const void* stub, const int32_t* sizes) { kernels[kernel_count++] = {stub, sizes, 0, 48 << 10}; }
+// A library was to write there. On the host, that is one number.
+void wb_not_computed(char* result, const char* operation) {
+    if (is_real(result)) guess_at(result, 4, wb_left_out(operation), !strstr(operation, "cublasI"));
+    else if (result) wb_set_unknown(result, wb_left_out(operation));
+}
+
+void wb_register_kernel(const void* stub, const int32_t* sizes) { kernels[kernel_count++] = {stub, sizes, 0, 48 << 10, 1}; }
 void wb_register_variable(const void* symbol, int64_t bytes) { variables[variable_count++] = {symbol, bytes}; }
 void wb_allow_shared(const void* stub, int64_t bytes) { kernel_of(stub).shared_limit = bytes; }
 
@@ -154,6 +249,7 @@ void* wb_allocate(int64_t count, int64_t itemsize, int64_t sign, const void* ele
     slots[last_slot] = {uint64_t(count * itemsize), 0, itemsize, 0, sign};
     set_fill(slots[last_slot], itemsize, element, fill);
     recording->memory_bytes += count * itemsize;
+    mix(recording->footprint, &slots[last_slot], 2 * sizeof(uint64_t));
     return reinterpret_cast<void*>((uint64_t(last_slot) << 56) + slot_origin);
 }
 
@@ -162,8 +258,9 @@ void wb_set_elements(void* to, uint64_t count, int64_t itemsize, const void* ele
     if (is_real(static_cast<char*>(to))) return void(memset(to, *static_cast<const char*>(element), count));
     Slot& slot = checked_slot(to, count * itemsize);
     const uint64_t offset = offset_of(uint64_t(to)), end = offset + count * itemsize;
+    if (element) note_data(element, itemsize);
     if (count * itemsize == slot.bytes) return set_fill(slot, itemsize, element, fill);
-    if (!element || end > upload_limit) return wb_left_out("a fill of part of a large buffer");
+    if (!element || end > upload_limit) return wb_set_unknown(to, wb_left_out("a fill of part of a large buffer"));
     char* start = writable_start(slot, end);
     for (uint64_t at = offset; at < end; at += itemsize) memcpy(start + at, element, itemsize);
 }
@@ -173,22 +270,36 @@ bool wb_set_line(void* to, uint64_t count, int64_t start, int64_t step) {
     if (count * slot.itemsize != slot.bytes) return false;
     set_fill(slot, slot.itemsize, nullptr, arange_integer);
     slot.start = start, slot.step = step;
+    note_data(&slot.start, 16);
     return true;
 }
 
-void wb_made_up(void* buffer) { slots[uint64_t(buffer) >> 56].is_made_up = 1; }
+void wb_set_unknown(void* buffer, int64_t cause) { slots[uint64_t(buffer) >> 56].unknown = cause; }
+int64_t wb_unknown(const void* buffer) { return slots[uint64_t(buffer) >> 56].unknown; }
+
+int wb_degree(const void* buffer) {
+    const Slot& slot = slots[uint64_t(buffer) >> 56];
+    if (slot.known_bytes || slot.unknown) return 2;
+    if (slot.fill == constant) return 0;
+    const Wide last = int64_t(slot.start) + Wide(int64_t(slot.step)) * (slot.bytes / slot.itemsize - 1);
+    return slot.fill == arange_integer && last == wrapped(last, 8 * slot.itemsize) ? 1 : 2;
+}
 
 void wb_transfer(void* to, const void* from, uint64_t bytes) {
     if (!bytes) return;
     char *target = static_cast<char*>(to), *source = static_cast<char*>(const_cast<void*>(from));
-    if (!is_real(source)) admit(uint64_t(source), bytes, 0);
+    const Slot& other = is_real(source) ? slots[0] : checked_slot(from, bytes);
+    if (is_real(target) && other.unknown) return guess_at(to, bytes, other.unknown, holds_floats(other));
+    if (is_real(target) && bytes > upload_limit) return guess_at(to, upload_limit, wb_left_out("a copy of over 64 MiB"), holds_floats(other));
     if (!is_real(target)) {
-        Slot &slot = checked_slot(to, bytes), &other = slots[uint64_t(from) >> 56];
-        if (!is_real(source) && bytes == slot.bytes && bytes == other.bytes) return void(slot = other);
+        Slot& slot = checked_slot(to, bytes);
+        if (is_real(source) && bytes <= upload_limit) note_data(source, bytes);
+        if (!is_real(source) && bytes == slot.bytes && bytes == other.bytes)
+            return slot = other, memset(is_own, 0, sizeof is_own), void();
         const uint64_t offset = offset_of(uint64_t(to));
-        if (offset + bytes > upload_limit) wb_left_out("copies beyond a buffer's first MiB");
-        if (offset >= upload_limit) return;
-        if (bytes > upload_limit - offset) bytes = upload_limit - offset;
+        if (other.unknown || bytes == slot.bytes) slot.unknown = other.unknown;
+        if (offset + bytes > upload_limit) slot.unknown = wb_left_out("a copy of over 64 MiB");
+        if (slot.unknown) return;
         for (uint64_t at = 0; has_entries && is_real(source) && at < bytes && at < 4096; at += 2)
             if (has_entry(source + at) && entry_for(source + at).is_integer) {
                 const uint64_t size = entry_for(source + at).size;
@@ -197,9 +308,12 @@ void wb_transfer(void* to, const void* from, uint64_t bytes) {
             }
         target = writable_start(slot, offset + bytes) + offset;
     }
-    const int64_t steps_before = steps;
-    transfer(target, source, 0, is_real(source) || bytes < upload_limit ? bytes : upload_limit, 0);
-    steps = steps_before;
+    if (is_real(source)) return void(memmove(target, source, bytes));
+    for (uint64_t done = 0, at = offset_of(uint64_t(from)), part; done < bytes; done += part, at += part) {
+        const uint64_t word = initial_word(other, at / 8 * 8);
+        part = 8 - at % 8 < bytes - done ? 8 - at % 8 : bytes - done;
+        memcpy(target + done, reinterpret_cast<const char*>(&word) + at % 8, part);
+    }
 }
 
 // A device variable becomes a buffer when the host first touches it.
@@ -231,29 +345,29 @@ void wb_launch(const void* stub, const unsigned* grid, const unsigned* block, ui
     launch_place = 0;
     if (!(grid[0] && grid[1] && grid[2] && block[0] && block[1] && block[2])) return void(++recording->empty_launches);
     Kernel& kernel = kernel_of(stub);
-    const int64_t turn = kernel.launches++;
-    Launched*& kept = kernel.kept[turn < first_launches ? turn : first_launches + turn % last_launches];
-    if (!kept) {
-        if (recording->launch_count == launch_limit) wb_give_up("The call launches too many different kernels to follow.");
-        kept = &recording->launches[recording->launch_count++];
-        kept->carried = reinterpret_cast<Carried*>(take(carried_limit * sizeof(Carried)));
-    }
-    Launched& launched = *kept;
-    launched.kernel = &kernel - kernels, launched.number = launches_made++, launched.place = place;
+    Launched& launched = recording->current;
+    launched.kernel = &kernel - kernels, launched.number = recording->launches_made++, launched.place = place;
+    launched.carried = has_entries ? reinterpret_cast<Carried*>(take(carried_limit * sizeof(Carried))) : nullptr;
+    memset(launched.passed, 0, sizeof launched.passed), memset(is_own, 0, sizeof is_own);
     launched.shared_bytes = shared_bytes, launched.shared_limit = kernel.shared_limit;
     launched.slot_count = last_slot, launched.carried_count = 0;
     memcpy(launched.grid, grid, sizeof launched.grid), memcpy(launched.block, block, sizeof launched.block);
     memcpy(launched.slots, slots + 1, last_slot * sizeof(Slot));
     for (int i = 0; i < variable_count; ++i) launched.variables[i] = uint64_t(variables[i].buffer) >> 56;
+    mix(recording->footprint, &launched.kernel, 8), mix(recording->footprint, launched.grid, 6 * sizeof(unsigned) + 8);
     for (int i = 0; const int size = abs(kernel.sizes[i]); ++i) {
         const bool is_struct = kernel.sizes[i] < 0;
-        if (is_struct && !launched.args[i]) launched.args[i] = uint64_t(take(size));
-        memcpy(is_struct ? reinterpret_cast<void*>(launched.args[i]) : &launched.args[i], args[i], size);
-        if (has_entries) carry_tags(launched, i, static_cast<char*>(args[i]), size, is_struct);
+        const char* argument = static_cast<char*>(args[i]);
+        launched.args[i] = is_struct ? uint64_t(take(size)) : 0;
+        memcpy(is_struct ? reinterpret_cast<void*>(launched.args[i]) : &launched.args[i], argument, size);
+        note_data(argument, size), note_pointers(launched, argument, size);
+        if (has_entries) carry_tags(launched, i, argument, size, is_struct);
     }
-    // A launch that CUDA refuses must not be overwritten by a later one.
     const bool is_too_long = grid[0] >> 31 || grid[1] >> 16 || grid[2] >> 16 || block[2] > 64;
-    if (is_too_long || Wide(block[0]) * block[1] * block[2] > 1024 || shared_bytes > uint64_t(kernel.shared_limit)) end(returned);
+    const bool is_refused = is_too_long || Wide(block[0]) * block[1] * block[2] > 1024 || shared_bytes > uint64_t(kernel.shared_limit);
+    if (kernel.launches++ < kernel.waits_wanted || is_refused) wait_for_checker(kernel);
+    else keep_if_extreme(kernel, args);
+    if (is_refused) end(returned);
 }
 
 struct CallThread {
@@ -265,9 +379,10 @@ struct CallThread {
 
 // Runs once in a process of its own, so that the launcher's static variables start afresh for each n.
 WB_EXPORT void wb_record(char* shared, uint64_t shared_size, char* stack_top, const bool* silenced, void (*first)(),
-                         void (*call)(int64_t), int64_t n, int64_t limit) {
+                         void (*call)(int64_t), int64_t n, int64_t limit, int64_t socket) {
     recording = reinterpret_cast<Recording*>(shared);
-    spare = shared + (sizeof(Recording) + 15) / 16 * 16, spare_end = shared + shared_size;
+    recording->spare = shared + (sizeof(Recording) + 15) / 16 * 16, recording->spare_end = shared + shared_size;
+    checker = socket, host_access = access_from_host;
     silenced_lines = silenced, setup = first, chosen_call = call, size_n = n, step_limit = limit, epoch = 1;
     const wb::Launch one_thread = {{1, 1, 1}, {1, 1, 1}, nullptr, stack_top - wb::stack_bytes};
     wb::begin(&one_thread);

@@ -18,16 +18,28 @@ struct Slot {
     const char* known;    // what a launcher copied to the buffer's start
     uint64_t known_bytes;
     uint64_t start, step;  // of arange_integer
-    int64_t is_made_up;    // it stands for integers that were not computed
+    int64_t unknown;       // why its contents were not computed, as check/cuda/unknown.py numbers the causes; or 0
 };
 
 constexpr uint64_t slot_origin = uint64_t(1) << 55;  // the middle of a slot, so that negative offsets stay in it
-constexpr int slot_limit = 256;
+constexpr int slot_limit = 256, first_array_slot = 64, array_limit = 64;
 inline Slot slots[slot_limit];
 inline uint64_t epoch;  // counts runs; what earlier ones left in the tables below is void
 
+// What runs have done to each slot, until the checker clears it.
+struct Use {
+    int64_t is_read, is_written;
+    int64_t unknown;  // the cause of an unknown value that was stored there
+};
+WB_EXPORT inline Use wb_uses[slot_limit] = {};
+inline int64_t latest_unknown;  // a pointer has no tag, so this is blamed for a null one
+
+// A launcher has its own way into a buffer, since the kernels must see what it writes.
+inline char* (*host_access)(uint64_t address, uint64_t size, bool writes);
+
 struct Line {
     uint64_t address, epoch;
+    uint64_t written;     // a bit for each byte
     char bytes[64 + 16];  // an unaligned store may run over the end
 };
 inline Line lines[1 << 14];
@@ -62,7 +74,7 @@ WB_INLINE uint64_t initial_word(const Slot& slot, uint64_t offset) {
 }
 
 WB_SLOW void miss(uint64_t address, uint64_t size, Place place) {
-    if (address < 4096) stop(null_pointer, place);
+    if (address < 4096) doubt(latest_unknown, place), stop(null_pointer, place);
     if (is_silenced(place)) return;
     finding.slot = address >> 56, finding.offset = offset_of(address), finding.size = size;
     stop(out_of_bounds, place);
@@ -79,6 +91,9 @@ WB_INLINE bool admit(uint64_t address, uint64_t size, Place place) {
 WB_SLOW char* read(uint64_t address, uint64_t size, Place place) {
     const Slot& slot = slots[address >> 56];
     if (!admit(address, size, place)) return scratch;
+    wb_uses[address >> 56].is_read = true;
+    if (slot.unknown && host_access) return host_access(address, size, false);
+    if (slot.unknown && size == 8) latest_unknown = slot.unknown;
     if (slot.backing) return slot.backing + offset_of(address);
     if (slot.fill == constant && !slot.known_bytes && address % 8 + size <= 8 && !holds(line_for(address), address))
         return (char*)&slot.pattern + address % 8;
@@ -94,15 +109,18 @@ WB_SLOW char* read(uint64_t address, uint64_t size, Place place) {
 WB_SLOW char* write(uint64_t address, uint64_t size, Place place) {
     const Slot& slot = slots[address >> 56];
     if (!admit(address, size, place)) return scratch;
+    wb_uses[address >> 56].is_written = true;
+    if (host_access) return host_access(address, size, true);
     if (slot.backing) return slot.backing + offset_of(address);
     Line& line = line_for(address);
     if (!holds(line, address)) {
-        line.address = address / 64, line.epoch = epoch;
+        line.address = address / 64, line.epoch = epoch, line.written = 0;
         for (uint64_t at = 0; at < 64; at += 8) {
             const uint64_t word = initial_word(slot, offset_of(address) / 64 * 64 + at);
             memcpy(line.bytes + at, &word, 8);
         }
     }
+    line.written |= (size < 64 ? (uint64_t(1) << size) - 1 : ~uint64_t(0)) << address % 64;
     return line.bytes + address % 64;
 }
 
@@ -125,7 +143,7 @@ struct Entry {
     bool is_integer;
 };
 inline Entry entries[1 << 14];
-inline bool has_entries;
+inline bool has_entries, has_unknowns;
 
 inline Entry& entry_for(const char* pointer) { return entries[spread(uint64_t(pointer), 14)]; }
 inline bool has_entry(const char* pointer) { return entry_for(pointer).pointer == pointer && entry_for(pointer).epoch == epoch; }
@@ -145,6 +163,20 @@ WB_SLOW void judge_result(const char* pointer, int64_t value, uint64_t size, Tag
     if (is_wrong_result(x, slot.sign)) report(stored, place, x.origin);
 }
 
+// The tag of what a slot held before this run, if that is unknown. Without a type, the load says what is a float.
+inline Tag unknown_in_slot(const char* pointer, bool looks_like_a_float) {
+    const uint64_t address = uint64_t(pointer);
+    const Slot& slot = slots[address >> 56];
+    const Line& line = line_for(address);
+    if (!slot.unknown || host_access || (holds(line, address) && line.written >> address % 64 & 1)) return plain;
+    const bool is_float = !slot.sign && (looks_like_a_float || slot.itemsize == 2 || slot.itemsize == 4);
+    return Tag(slot.unknown) << 4 | (is_float ? float_data : 0) | unknown;
+}
+
+inline void note_stored(const char* pointer, Tag tag) {
+    if (is_unknown(tag)) wb_uses[uint64_t(pointer) >> 56].unknown = cause_of(tag);
+}
+
 // `copied` is where the bytes themselves can be read, if anywhere.
 inline void copy_tags(char* to, const char* from, const char* copied, uint64_t size, Place place) {
     for (uint64_t at = 0; at < size && at < 4096; at += 2) {
@@ -154,32 +186,41 @@ inline void copy_tags(char* to, const char* from, const char* copied, uint64_t s
             if (copied && is_element && source.bits == uint64_t(value_at(copied + at, source.size)))
                 judge_result(to + at, source.bits, source.size, source.tag, place);
             entry_for(to + at) = {to + at, epoch, source.size, source.bits, source.tag, source.is_integer};
+            note_stored(to, source.tag);
+        } else if (const Tag tag = unknown_in_slot(from + at, false)) {
+            entry_for(to + at) = {to + at, epoch, 0, 0, tag, false};  // of no size: it serves any load from there
+            note_stored(to, tag);
         } else if (has_entry(to + at)) {
             entry_for(to + at).epoch = 0;
         }
     }
 }
 
-WB_SLOW Tag find_tag(const char* pointer, const char* real, uint64_t size) {
+WB_SLOW Tag find_tag(const char* pointer, const char* real, uint64_t size, bool is_integer) {
     const Entry& entry = entry_for(pointer);
+    const bool looks_like_a_float = !is_integer || size == 2;
+    if (has_entry(pointer) && !entry.size) return entry.tag | (looks_like_a_float ? float_data : 0);
     if (has_entry(pointer) && entry.size == size) return entry.bits == uint64_t(value_at(real, size)) ? entry.tag : plain;
     if (size >= 4 && is_real(pointer))
         for (uint64_t at = 0; at < size && at < 64; at += 2)
             if (has_entry(pointer + at)) return uint64_t(pointer) << 3 | bundle;
+    if (const Tag tag = unknown_in_slot(pointer, looks_like_a_float)) return tag;
     const Slot& slot = slots[uint64_t(pointer) >> 56];
     return slot.sign == as_unsigned && uint64_t(slot.itemsize) == size && value_at(real, size) < 0 ? high : plain;
 }
 
 WB_HOOK Tag wb_loaded(const char* pointer, const char* real, uint64_t size, int64_t is_integer) {
-    return WB_LIKELY(!has_entries && !(is_integer && size >= 4 && value_at(real, size) < 0)) ? plain : find_tag(pointer, real, size);
+    return WB_LIKELY(!has_entries && !(is_integer && size >= 4 && value_at(real, size) < 0)) ? plain : find_tag(pointer, real, size, is_integer);
 }
 
 WB_SLOW void keep_tag(char* pointer, const char* real, uint64_t size, Tag tag, int64_t is_integer, Place place) {
     if ((tag & 7) == bundle) return copy_tags(pointer, reinterpret_cast<const char*>(tag >> 3), real, size, place);
+    for (uint64_t at = 2; at < size && has_entry(pointer + at) && !entry_for(pointer + at).size; at += 2) entry_for(pointer + at).epoch = 0;
     if (!tag) {
         if (has_entry(pointer)) entry_for(pointer).epoch = 0;
         return;
     }
+    note_stored(pointer, tag);
     judge_result(pointer, value_at(real, size), size, tag, place);
     entry_for(pointer) = {pointer, epoch, size, uint64_t(value_at(real, size)), tag, is_integer != 0};
     has_entries = true;
@@ -190,7 +231,7 @@ WB_HOOK void wb_stored(char* pointer, const char* real, uint64_t size, Tag tag, 
 }
 
 // One field of a struct that a function returned in registers.
-WB_HOOK Tag wb_field(Tag tag, uint64_t offset) { return (tag & 7) == bundle ? tag + (offset << 3) : plain; }
+WB_HOOK Tag wb_field(Tag tag, uint64_t offset) { return (tag & 7) == bundle ? tag + (offset << 3) : unknown_of(tag, plain); }
 
 // memcpy, or with no source memset, a line at a time.
 WB_SLOW void transfer(char* to, char* from, int byte, uint64_t size, Place place) {
@@ -201,6 +242,31 @@ WB_SLOW void transfer(char* to, char* from, int byte, uint64_t size, Place place
         else memset(wb_write(to + done, part, place), byte, part);
     }
     if (has_entries && from) copy_tags(to, from, is_real(from) ? from : nullptr, size, place);
+    for (uint64_t at = 0; has_entries && !from && at < size && at < 4096; at += 2)
+        if (has_entry(to + at) && !entry_for(to + at).size) entry_for(to + at).epoch = 0;
+}
+
+// Every run starts from the same memory, so that its result does not depend on the runs before it.
+WB_SLOW void reset_buffers(const Slot* buffers, int64_t count, bool fills_backings) {
+    has_unknowns = false, latest_unknown = 0;
+    for (int i = 1; i <= count; ++i) {
+        if (i >= first_array_slot && i < first_array_slot + array_limit) continue;
+        const Slot& slot = slots[i] = buffers[i - 1];
+        has_unknowns |= slot.unknown != 0;
+        for (uint64_t at = 0; fills_backings && slot.backing && at < slot.bytes; at += 8)
+            *reinterpret_cast<uint64_t*>(slot.backing + at) = initial_word(slot, at);
+    }
+}
+
+WB_SLOW void reset_array(int index, const char* initial, uint64_t bytes, uint64_t most_bytes, const Slot* variables) {
+    static char* rooms[array_limit];
+    if (!rooms[index]) rooms[index] = static_cast<char*>(malloc(most_bytes + 8));
+    const Slot given = variables ? variables[index] : Slot{};
+    Slot& slot = slots[first_array_slot + index];
+    slot.bytes = bytes, slot.backing = given.backing ? given.backing : rooms[index], slot.unknown = given.unknown;
+    has_unknowns |= slot.unknown != 0;
+    memcpy(slot.backing, initial, bytes);
+    if (given.known_bytes) memcpy(slot.backing, given.known, given.known_bytes < bytes ? given.known_bytes : bytes);
 }
 
 WB_HOOK void wb_copy(char* to, char* from, uint64_t size, Place place) {

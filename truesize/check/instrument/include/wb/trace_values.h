@@ -20,6 +20,7 @@ enum Kind : Tag {
     recorded,    // see its Record
     bundle,      // several fields in one register; their tags are still at the address they came from
     counted,     // a float made from an integer that it holds, but that a 16-bit float might not
+    unknown,     // it rests on something that was not computed, and its bits only stand in
 };
 enum Flags : int64_t {
     as_signed = 1, as_unsigned = 2, quiet = 4, rotation = 8, unpacking = 16,
@@ -37,6 +38,18 @@ enum Flags : int64_t {
 // A `high` tag holds a place, above it a role, and whether the value was narrowed and is not just unsigned.
 constexpr int role_shift = 49;
 constexpr Tag cut_down = Tag(1) << 63;
+
+// An `unknown` tag holds its cause, and whether it is float data, which matters only if it reaches an address.
+constexpr Tag float_data = 8;
+WB_INLINE bool is_unknown(Tag tag) { return (tag & 7) == unknown; }
+WB_INLINE int64_t cause_of(Tag tag) { return tag >> 4; }
+WB_INLINE Tag unknown_of(Tag ta, Tag tb) {
+    return !is_unknown(ta) ? (is_unknown(tb) ? tb : plain) : is_unknown(tb) && ta & float_data ? tb : ta;
+}
+
+WB_HOOK void wb_decide(Tag tag, Place place) {
+    if (!WB_LIKELY((tag & 15) != unknown)) doubt(cause_of(tag), place);
+}
 
 struct Record {
     Wide truth;
@@ -162,6 +175,7 @@ inline Wide apply(int64_t op, Wide a, Wide b) {
 }
 
 WB_SLOW Tag arithmetic(int64_t op, int64_t flags, int64_t bits, int64_t a, Tag ta, int64_t b, Tag tb, Place place) {
+    if (const Tag tag = unknown_of(ta, tb)) return tag;
     Value x(a, ta, bits, place), y(b, tb, bits, place);
     const int64_t got = wrapped(apply(op, a, b), bits);
     if (flags & as_signed && apply(op, a, b) != got) {
@@ -209,6 +223,7 @@ WB_HOOK Tag wb_product24(int64_t flags, int64_t a, Tag ta, int64_t b, Tag tb, Ta
 // An operand of an intrinsic such as __popc or __umulhi. `result` is the tag so far.
 WB_HOOK Tag wb_operand(int64_t bits, int64_t a, Tag ta, Tag result, Place place) {
     if (WB_LIKELY(!ta)) return result;
+    if (const Tag tag = unknown_of(ta, result)) return tag;
     const Value x(a, ta, bits, place);
     return x.is_wrong_size(0) && x.origin.op != sub ? record(x.truth, true, x.origin) : x.is_hash() || x.is_wrong(0) ? scrambled : result;
 }
@@ -238,12 +253,14 @@ WB_SLOW Tag quotient(int64_t op, int64_t flags, int64_t bits, int64_t a, Tag ta,
     const Value x(a, ta, bits, place), y(b, tb, bits, place);
     if (op != shr && b == 0) {
         if (y.is_wrong(flags)) report(divisor, place, y.origin);
+        if (is_unknown(tb)) doubt(cause_of(tb), place);
         stop(zero_divisor, place);
     }
     if (op != shr && flags & as_signed && b == -1 && a && a == wrapped(-Wide(a), bits)) {
         finding.origin = {a, b, op, bits, a, resolve(place)};
         stop(overflow, place);
     }
+    if (const Tag tag = unknown_of(ta, tb)) return tag;
     const Wide by = op == shr ? Wide(1) << (b & 63) : flags & as_signed ? b : unsigned_reading(b, bits);
     if (y.misleads(flags) && x.kind != scrambled) return flags & quiet ? scrambled : record(y.truth, true, y.origin, x.hashlike);
     if (x.is_hash()) return part_of_a_hash(x, op, by);
@@ -257,6 +274,7 @@ WB_HOOK Tag wb_quotient(int64_t op, int64_t flags, int64_t bits, int64_t a, Tag 
 }
 
 WB_SLOW Tag bitwise(int64_t op, int64_t flags, int64_t bits, int64_t a, Tag ta, int64_t b, Tag tb, Place place) {
+    if (const Tag tag = unknown_of(ta, tb)) return tag;
     const Value x(a, ta, bits, place), y(b, tb, bits, place);
     const bool is_hash = x.is_hash() || y.is_hash(), is_wrong = x.is_wrong(0) || y.is_wrong(0);
     const Value &value = x.kind != plain ? x : y, &other = x.kind != plain ? y : x;
@@ -281,6 +299,7 @@ WB_HOOK Tag wb_bitwise(int64_t op, int64_t flags, int64_t bits, int64_t a, Tag t
 }
 
 WB_SLOW Tag resize(int64_t flags, int64_t from, int64_t to, int64_t a, Tag ta, Place place) {
+    if (is_unknown(ta)) return ta;
     const Value x(a, ta, from, place);
     if (x.kind == scrambled || (x.hashlike && to < 32)) return scrambled;
     if (flags & quiet && (x.lost || (ta & 7) == counted)) return ta;  // the bits of a small float, on their way
@@ -323,6 +342,7 @@ WB_HOOK Tag wb_signed_variable(int64_t bits, int64_t a, Tag ta, Place place) {
 // A float is marked if an integer above 2**digits went into it, exact or not: that grows steadily with n.
 // Above 2**fewest_digits it is `counted`, in case it goes on into a smaller float.
 WB_SLOW Tag into_float(int64_t flags, int64_t bits, int64_t digits, int64_t fewest_digits, int64_t a, Tag ta, Place place) {
+    if (is_unknown(ta)) return ta;
     const Value x(a, ta, bits, place);
     if (x.is_hash() || (x.is_wrong(flags) && x.origin.role & large_factor)) return plain;
     if (x.is_wrong(flags)) return flags & quiet && !x.is_wrong_amount() ? plain : record(x.truth, true, x.origin);
@@ -345,13 +365,16 @@ WB_HOOK Tag wb_to_smaller_float(int64_t digits, double value, Tag tag, Place pla
 
 // Of two floats' tags, the one that matters more.
 WB_SLOW Tag graver(Tag ta, Tag tb) {
-    const auto gravity = [](Tag tag) { return tag == counted ? 1 : (tag & 7) != recorded ? 0 : Value(0, tag, 64, 0).is_wrong_amount() ? 3 : 2; };
+    const auto gravity = [](Tag tag) {
+        if (is_unknown(tag)) return tag & float_data ? 2 : 3;
+        return tag == counted ? 1 : (tag & 7) != recorded ? 0 : Value(0, tag, 64, 0).is_wrong_amount() ? 5 : 4;
+    };
     return gravity(ta) >= gravity(tb) ? ta : tb;
 }
 
 WB_HOOK Tag wb_merge(Tag ta, Tag tb) {
     const Tag tag = WB_LIKELY(!ta || !tb || ta == tb) ? ta | tb : graver(ta, tb);
-    return (tag & 7) == recorded || tag == counted ? tag : plain;
+    return (tag & 7) == recorded || tag == counted || is_unknown(tag) ? tag : plain;
 }
 
 WB_SLOW Tag out_of_float(int64_t flags, int64_t bits, double value, int64_t got, Place place) {
@@ -379,6 +402,7 @@ inline bool tests_a_carry(const Value& wrong, const Value& x, const Value& y) {
 
 // `a < b`, or its negation. With no sign in `flags`, `a == b`.
 WB_SLOW void compare(int64_t flags, int64_t bits, int64_t a, Tag ta, int64_t b, Tag tb, Place place) {
+    if (const Tag tag = unknown_of(ta, tb)) return wb_decide(tag, place);
     const Value x(a, ta, bits, place), y(b, tb, bits, place);
     for (const Value* side : (const Value*[]){&x, &y}) {
         if (!side->misleads(flags)) continue;
@@ -395,6 +419,7 @@ WB_HOOK void wb_compare(int64_t flags, int64_t bits, int64_t a, Tag ta, int64_t 
 
 WB_HOOK void wb_choose_case(int64_t bits, int64_t a, Tag ta, Place place) {
     if (WB_LIKELY(!ta)) return;
+    wb_decide(ta, place);
     const Value x(a, ta, bits, place);
     if (x.truth >= 0 && (x.is_wrong_size(0) || (x.misleads(0) && x.origin.op == to_float))) report(comparison, place, x.origin);
 }
@@ -412,6 +437,7 @@ WB_HOOK void wb_compare_floats(Tag tag, Place place) {
 WB_HOOK void wb_size_test(int64_t number, double a, double b) { finding.margins[number] = a == b ? 0x1p-20 : a - b; }
 
 WB_SLOW void use_as_address(int64_t bits, int64_t a, Tag ta, const char* base, int64_t scale, Place place) {
+    if (is_unknown(ta)) return doubt(cause_of(ta), place);
     const Value x(a, ta, bits, place);
     // A hash may index a table that has room for all its values. Its true value is then outside the table.
     if (x.hashlike && !is_in_a_buffer(uint64_t(base) + x.truth * scale)) return;
