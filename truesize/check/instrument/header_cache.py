@@ -1,5 +1,6 @@
 """A cache of compiles that knows which headers each one read."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -49,18 +50,19 @@ def compiled(
         # A relative path is one of our temporary files. A precompiled header's own sources are listed too.
         listed = [path for path in listed if os.path.isabs(path) and not path.startswith(unchanging)]
         headers = [path for path in listed if os.path.isfile(path) and not path.endswith(".pch")]
-        stamps = _stamps([*headers, *_rivals(headers, list(folders))])
+        watched = [*headers, *_rivals(headers, list(folders))]
+        times, stamps = _times(watched), _stamps(watched)
         for header in headers:
             if started <= os.path.getmtime(header) <= time.time():
-                stamps[header] = "saved while the compiler ran"
+                times, stamps[header] = {}, "saved while the compiler ran"
         fresh.append(Compiled(zlib.compress(output, 1), headers))
-        return pickle.dumps((stamps, fresh[0]))
+        return pickle.dumps((times, stamps, fresh[0]))
 
     fresh: list[Compiled] = []
     while True:  # a stale entry leads to the one for its headers as they are now
         with _locks.setdefault(hash(key), threading.Lock()):
-            stamps, result = pickle.loads(cache.cached(key, build))
-        if fresh or (now := _stamps(stamps)) == stamps:
+            times, stamps, result = pickle.loads(cache.cached(f"timed {key}", build))
+        if fresh or (times and _times(times) == times) or (now := _stamps(stamps)) == stamps:
             return result
         key = hashlib.sha256(f"{key} {now}".encode(errors="replace")).hexdigest()
 
@@ -79,6 +81,17 @@ def _rivals(headers: list[str], folders: list[str]) -> list[str]:
     ]
     places = {*folders, *(os.path.dirname(header) for header, _ in names)}
     return sorted({os.path.join(place, name) for place in places for _, name in names})
+
+
+def _times(paths: Iterable[str]) -> dict[str, tuple[int, int]]:
+    """Files with the same times need not be read again."""
+    times = {}
+    for path in paths:
+        with contextlib.suppress(OSError):
+            times[path] = (0, 0)
+            status = os.stat(path)
+            times[path] = (status.st_ino, status.st_ctime_ns)
+    return times
 
 
 def _stamps(paths: Iterable[str]) -> dict[str, str]:

@@ -33,6 +33,7 @@ from truesize.engine.cpu import runner
 from truesize.errors import WorkbookError
 from truesize.launch import SHARED_BYTES_LIMIT, Launch
 
+NO_SOURCE = Kernel("")
 LAUNCHES_IN_TURN = 16  # of one kernel. Later ones are chosen by their arguments.
 LAUNCHES_FOLLOWED = 1024  # the same, for a kernel whose results are needed
 WHOLE_GRID_STEPS = 2**26  # for one size
@@ -130,7 +131,7 @@ class Device:
 
     def examine(self, launched: Launched) -> Examiner | None:
         """Run a few of its blocks. Gives the examiner, if they ran."""
-        launch = Launch(Kernel(""), launched.grid[:], launched.block[:], [])
+        launch = Launch(NO_SOURCE, launched.grid[:], launched.block[:], [])
         place = self.launchers.sources.at(line_of(launched.place))
         refused = broken_limit(launch, **place) or _too_much_shared(launched, place)
         examiner = None if refused else self._examiner(launched.kernel)

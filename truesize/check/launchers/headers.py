@@ -71,7 +71,7 @@ class Headers:
             owner = next(filter(f"{os.path.realpath(folder)}/".startswith, deepest_first))
             return owners[owner] and "/include/c++/" not in folder
 
-        return [path for path in paths if is_users(os.path.dirname(path))]
+        return [path for path in paths if is_users(path.rpartition("/")[0])]
 
 
 def _cuda_folders(given: list[Path]) -> list[Path]:
