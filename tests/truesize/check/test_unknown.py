@@ -23,6 +23,7 @@ FIRST_BAD = {  # room() has 100 elements
     "gather<<<n, 1>>>(room(), numbered(n));": 101,
     "int* t = wb::buffer<int>(n); twice<<<n, 1>>>(t, numbered(n)); gather<<<n, 1>>>(room(), t);": 51,
     "auto p = wb::buffer<int2>(n); number_pairs<<<n, 1>>>(p); gather_pairs<<<n, 1>>>(room(), p);": 101,
+    "auto p = wb::buffer<int2>(n); number_pairs<<<n, 1>>>(p); gather_cached<<<n, 1>>>(room(), p);": 101,
     "fill_up_to<<<1, 1>>>(room(), odd_count(n));": 202,
     "int* c = wb::buffer<int>(1); count_one<<<n, 1>>>(c); fill_up_to<<<1, 1>>>(room(), c);": 78,
     "count_all<<<n, 1>>>(); at_total<<<1, 1>>>(room());": 100,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from truesize.check.instrument.dataflow import Flow
-from truesize.check.instrument.hooks import PLAIN, QUIET, place_of
+from truesize.check.instrument.hooks import FLOAT_DATA, PLAIN, QUIET, place_of
 from truesize.check.instrument.lines import Sources
 from truesize.engine.cpu import ir
 from truesize.engine.cpu.symbols import BY_VALUE
@@ -138,6 +138,11 @@ class Emitter:
         for tag in sorted({self.tag(value) for value in values} - {PLAIN}):
             result = self.hook("i64", "merge", result, tag)
         return result
+
+    def unless_unknown(self, tag: str, operands: list[str], is_float: bool = False) -> str:
+        for each in sorted({self.tag(operand) for operand in operands} - {PLAIN}):
+            tag = self.hook("i64", "keep_unknown", tag, each, FLOAT_DATA if is_float else 0)
+        return tag
 
     def keep(self, instruction: Instruction) -> None:
         self.out.append(instruction.text)

@@ -14,6 +14,7 @@ ENDINGS = ("died", "returned", "found", "refused", "gave_up", "lacked_symbol", "
 FILLS = ("constant", "arange_integer", "arange_float", "arange_bfloat", "repeated")
 
 PLAIN, HIGH = "0", "1"
+FLOAT_DATA = 8
 SIGNED, UNSIGNED, QUIET, ROTATION, UNPACKING = 1, 2, 4, 8, 16
 COUNTER, FROM_DATA, POSITION, SHIFTED, MIXING, HASHING = 32, 64, 128, 256, 512, 1024
 LEFT_FACTOR, RIGHT_FACTOR = 2048, 4096

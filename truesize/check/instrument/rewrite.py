@@ -55,6 +55,7 @@ HANDLERS = {
         "add sub mul shl sdiv udiv srem urem ashr lshr and or xor": numbers.binary,
         "fadd fsub fmul fdiv frem fneg fpext fptrunc": numbers.float_operation,
         "trunc sext zext sitofp uitofp fptosi fptoui inttoptr": numbers.cast,
+        "bitcast extractelement insertelement shufflevector insertvalue freeze": numbers.rearrangement,
         "icmp": numbers.compare,
         "fcmp": numbers.compare_floats,
         "switch": numbers.switch,

@@ -46,4 +46,7 @@ def result_tag(
             for kind, value in args:
                 if kind in BITS:
                     tag = code.hook("i64", "operand", BITS[kind], *code.tagged(kind, value), tag, code.place)
-    return tag or code.merged([value for kind, value in args if kind in FLOAT_DIGITS])  # floorf and its kin
+    if tag:
+        return tag
+    floats = code.merged([value for kind, value in args if kind in FLOAT_DIGITS])  # floorf and its kin
+    return code.unless_unknown(floats, [value for kind, value in args if kind in BITS])

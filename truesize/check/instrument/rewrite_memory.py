@@ -40,8 +40,9 @@ def load(code: Emitter, it: Instruction) -> str | None:
         return code.value(f"load i64, ptr {twin(pointer[4:])}") if pointer[4:] in code.private else None
     real = "ptr " + code.hook("ptr", "read", pointer, size_of(kind), code.place)
     code.out.append(f"  {it.name} = load {kind}, {real}, align 1")
+    is_integer = kind in BITS or kind.endswith(("i32>", "i64>"))
     return (
-        None if kind == "ptr" else code.hook("i64", "loaded", pointer, real, size_of(kind), int(kind in BITS))
+        None if kind == "ptr" else code.hook("i64", "loaded", pointer, real, size_of(kind), int(is_integer))
     )
 
 

@@ -57,6 +57,12 @@ def literal_tag(code: Emitter, op: str, kind: str, value: str, is_left: bool = F
     return HIGH if is_high and kind == "i32" else PLAIN
 
 
+def rearrangement(code: Emitter, it: Instruction) -> str:
+    code.keep(it)
+    is_float = it.rest.endswith((" to float", " to double"))
+    return code.unless_unknown(PLAIN, re.findall(r"%\d+", it.rest), is_float)
+
+
 def float_operation(code: Emitter, it: Instruction) -> str:
     code.keep(it)
     tag = code.merged(re.findall(r"%\d+", it.rest))

@@ -200,7 +200,8 @@ WB_SLOW Tag find_tag(const char* pointer, const char* real, uint64_t size, bool 
     const Entry& entry = entry_for(pointer);
     const bool looks_like_a_float = !is_integer || size == 2;
     if (has_entry(pointer) && !entry.size) return entry.tag | (looks_like_a_float ? float_data : 0);
-    if (has_entry(pointer) && entry.size == size) return entry.bits == uint64_t(value_at(real, size)) ? entry.tag : plain;
+    if (has_entry(pointer) && entry.size == size && entry.bits != uint64_t(value_at(real, size))) return plain;
+    if (has_entry(pointer) && entry.size == size) return entry.tag | (is_unknown(entry.tag) && entry.is_integer && !is_integer ? float_data : 0);
     if (size >= 4 && is_real(pointer))
         for (uint64_t at = 0; at < size && at < 64; at += 2)
             if (has_entry(pointer + at)) return uint64_t(pointer) << 3 | bundle;
@@ -221,6 +222,10 @@ WB_SLOW void keep_tag(char* pointer, const char* real, uint64_t size, Tag tag, i
         return;
     }
     note_stored(pointer, tag);
+    if (is_unknown(tag) && size > 4) {  // it may be read in parts
+        for (uint64_t at = 0; at < size; at += 2) entry_for(pointer + at) = {pointer + at, epoch, 0, 0, tag, false};
+        return;
+    }
     judge_result(pointer, value_at(real, size), size, tag, place);
     entry_for(pointer) = {pointer, epoch, size, uint64_t(value_at(real, size)), tag, is_integer != 0};
     has_entries = true;

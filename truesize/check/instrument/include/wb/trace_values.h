@@ -47,6 +47,11 @@ WB_INLINE Tag unknown_of(Tag ta, Tag tb) {
     return !is_unknown(ta) ? (is_unknown(tb) ? tb : plain) : is_unknown(tb) && ta & float_data ? tb : ta;
 }
 
+// For an instruction whose result has no tag of its own, unless an operand is unknown.
+WB_HOOK Tag wb_keep_unknown(Tag so_far, Tag operand, Tag marks) {
+    return WB_LIKELY(!is_unknown(operand)) ? so_far : unknown_of(so_far, operand | marks);
+}
+
 WB_HOOK void wb_decide(Tag tag, Place place) {
     if (!WB_LIKELY((tag & 15) != unknown)) doubt(cause_of(tag), place);
 }
