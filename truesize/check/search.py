@@ -30,6 +30,8 @@ def search(subject: Subject, options: Options) -> Report:
     if unseen := subject.never_seen():
         return replace(report, tried=report.tried | {min(report.tried): unseen})
     end = 1 if report.has_one_size else report.searched_to
+    if end > 2 * max(report.tried):  # nothing was launched at the larger sizes
+        end = max(report.tried)
     if end >= options.min_n:
         return report
     what = f"--min-n asks for sizes up to {options.min_n}. {' '.join(report.notes)}".strip()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from truesize import Buffer, Kernel, Launch, trace
 from truesize.check import batch
 from truesize.check.cuda.unknown import pack_constant
 from truesize.check.instrument import flags
@@ -41,6 +42,7 @@ VERDICTS = {
     "int* c = odd_count(1 << 27); if (read_back(c)) halve<<<1, 1>>>(room());": (3, "what count_odd wrote"),
     "std::vector<int>(9).at(n); halve<<<n, 1>>>(room());": (3, "no refusal"),
     "gather<<<n, 1>>>(wb::buffer<float>(n), numbered(n));": (0, "Never launched: append, at_total"),
+    "find<<<1, 1>>>(wb::buffer<float>(101), numbered(n), n);": (0, "1 to 1000"),
     "read_back(odd_count(n << 20));": (0, "1 to 1000"),
     "auto x = wb::buffer<float>(n << 20); for (int i : {1, 2}) halve<<<n << 20, 1>>>(x);": (0, "1 to 1000"),
     "halve<<<n * 0 + 1, 1>>>(room());": (0, "only size"),
@@ -102,6 +104,12 @@ def test_a_constant_is_unknown_until_it_is_given(tmp_path):
     for wrong in ("V=1", "W", "W=1,2", "W=0.5", "W=2**32"):
         with pytest.raises(InputError):
             run(tmp_path, f"k.cu {ROWS} --constant {wrong}", {})
+
+
+def test_a_trace_does_not_guess_a_constant_either():
+    launch = functools.partial(Launch, Kernel(WIDTH), 4, 1, [Buffer("float32", 100)])
+    assert "nothing has set" in trace(launch()).finding.what
+    assert trace(launch(constants={"W": 0})).finding is None
 
 
 def test_a_constant_is_packed_as_a_struct_is():

@@ -67,10 +67,8 @@ class PlanSubject(CudaSubject):
             return Outcome([refused])
         self._set_constants(n)
         outcome = self.examiner.examine(n, launch, thorough)
-        for unset in self.examiner.doubts[:1]:
-            name = self.tracer.built.arrays[unset.cause - 1].name
-            why = f"{name}, a __constant__ that nothing has set. Give its value, as in --constant {name}=4096"
-            return replace(outcome, unfinished=[unset.finding(why, self.tracer.built.sources)])
+        if doubts := self.examiner.doubts:
+            return replace(outcome, unfinished=[self.tracer.about_unset(doubts[0], "--constant {}=4096")])
         if self.missing_headers:
             doubt = "A header that was not found could have changed the kernel. Give its folder with -I."
             return replace(outcome, unfinished=[Finding("unfinished", doubt)])
@@ -117,8 +115,7 @@ class PlanSubject(CudaSubject):
                 packed = unknown.pack_constant(array, [value(n) for value in self.constants[array.name]])
                 self._bytes.append(ctypes.create_string_buffer(packed))
                 slot.known, slot.known_bytes = ctypes.addressof(self._bytes[-1]), len(packed)
-            elif array.unset_fields:
-                slot.unknown = index + 1
+                slot.unknown = 0
 
     def _launch(self, n: int) -> Launch:
         """Raises at a size too small to launch, as with `n // 4` blocks or `n - 2` elements."""

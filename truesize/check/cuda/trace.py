@@ -62,10 +62,16 @@ def _first_finding(tracer: Tracer, launch: Launch, blocks: list[int]) -> Finding
     if refused := tracer.refusal(launch):
         return refused
     tracer.prepare(launch)
+    doubts = []
     for done, block in enumerate(blocks):
-        if finding := tracer.probe(block).finding:
-            return finding
+        probe = tracer.probe(block)
+        if probe.finding:
+            return probe.finding
+        doubts += [probe.doubt] if probe.doubt else []
         child.report_progress(done / len(blocks))
     if launch.blocks is None and launch.block_count > len(blocks):
-        return next(iter(Examiner(tracer).examine(0, launch, thorough=False).findings), None)
-    return None
+        examiner = Examiner(tracer)
+        if findings := examiner.examine(0, launch, thorough=False).findings:
+            return findings[0]
+        doubts += examiner.doubts
+    return tracer.about_unset(doubts[0], 'constants={"{}": 4096}') if doubts else None

@@ -101,6 +101,8 @@ class Tracer:
         self.uses = (NativeUse * hooks.SLOT_LIMIT).in_dll(library, "wb_uses")
         self.reached = (c_bool * len(built.sites)).in_dll(library, "wb_reached")  # for each site
         self.variables = (NativeSlot * len(built.arrays))()  # what was put in each array before the launch
+        for index, array in enumerate(built.arrays):
+            self.variables[index].unknown = index + 1 if array.unset_fields else 0
         self._trace = library.wb_trace
         self._trace.restype = POINTER(NativeFinding)
         self._trace.argtypes = [POINTER(NativeTrace), c_int64, c_void_p, c_int64]
@@ -111,6 +113,14 @@ class Tracer:
         if len(parameters) >= FIRST_ARRAY_SLOT:
             raise InputError(f"A kernel may have {FIRST_ARRAY_SLOT - 1} parameters, not {len(parameters)}.")
         return parameters
+
+    def about_unset(self, doubt: Doubt, remedy: str) -> Finding:
+        """In a lone kernel, only a __constant__ can be unknown. `remedy` has {} for its name."""
+        name = self.built.arrays[doubt.cause - 1].name
+        why = (
+            f"{name}, a __constant__ that nothing has set. Give its value, as in {remedy.replace('{}', name)}"
+        )
+        return doubt.finding(why, self.built.sources)
 
     def array_bytes(self, index: int) -> int:
         table = ctypes.addressof(c_uint64.in_dll(child.load(self.built.library), "wb_arrays"))

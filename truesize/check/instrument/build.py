@@ -161,7 +161,8 @@ def cached(key: str, build: Callable[[], T]) -> T:
 
 @functools.cache
 def _fingerprint() -> str:
-    return f"{clang.fingerprint()} {digest(Path(__file__).parents[1])}"
+    """With our folder, since IR names its headers by their paths, and `hookable` goes by those."""
+    return f"{clang.fingerprint()} {HOOKS} {digest(Path(__file__).parents[1])}"
 
 
 def hookable(symbols: Symbols, debug: ir.DebugInfo) -> dict[str, str]:

@@ -75,7 +75,8 @@ class Emitter:
         self.head, body = definition.split("\n", 1)
         self.body = re.sub(rf"@({ir.NAME})", self._moved_to_slot, body)
         self.name = re.findall(rf"@({ir.NAME})\(", self.head)[0]
-        self.quiet = QUIET if is_quiet(module.debug.file(ir.debug_node(self.head)), module.sources) else 0
+        self.file = module.debug.file(ir.debug_node(self.head))
+        self.quiet = QUIET if is_quiet(self.file, module.sources) else 0
         self.allocas = {name: ir.split(rest)[0] for name, rest in re.findall(r"(%\d+) = alloca (.*)", body)}
         self.variables = {
             name: module.debug.variable(node)

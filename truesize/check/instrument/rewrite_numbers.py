@@ -8,6 +8,7 @@ from truesize.check.instrument.hooks import HIGH, MARGIN_COUNT, OPS, PLAIN, ROTA
 from truesize.engine.cpu import ir
 
 BFLOAT16_DIGITS = 8
+SEARCHES_AND_SORTS = re.compile(r"/(cub|thrust)/")  # libraries whose tests on data choose positions
 
 
 def binary(code: Emitter, it: Instruction) -> str | None:
@@ -88,6 +89,8 @@ def compare(code: Emitter, it: Instruction) -> None:
         code.hook(
             "void", "compare", flags, BITS[kind], *code.tagged(kind, a), *code.tagged(kind, b), code.place
         )
+    elif kind in BITS and SEARCHES_AND_SORTS.search(code.file):
+        code.hook("void", "decide", code.unless_unknown(PLAIN, [a, b]), code.place)
     code.keep(it)
 
 

@@ -218,7 +218,7 @@ class TritonSubject(Subject):
             self.measured.clear()
             look = run(thorough)
         groups = {group for _, group in look.recording.faults}
-        if look.guesses.numbers_at and (thorough or "bounds" in groups):
+        if look.guesses.numbers_at and (thorough or "bounds" in groups or not look.recording.launched):
             others = (run(False, guess) for guess in OTHER_GUESSES)
             other = next((other for other in others if not other.failure), None)
             if other and other.recording.footprint != run(False).recording.footprint:

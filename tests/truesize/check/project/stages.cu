@@ -1,4 +1,5 @@
 // Launchers in which one step rests on what an earlier one computed.
+#include <cub/thread/thread_search.cuh>
 #include <stdexcept>
 #include <vector>
 
@@ -22,6 +23,7 @@ __global__ void gather_pairs(float* x, const int2* pairs) {
     x[pair.y] = 1;
 }
 __global__ void gather_cached(float* x, const int2* pairs) { x[min(__ldg(pairs + blockIdx.x).y, 999)] = 1; }
+__global__ void find(float* x, const int* sorted, int count) { x[cub::LowerBound(sorted, count, 100)] = 1; }
 __global__ void fill_up_to(float* x, const int* count) { for (int i = 0; i < *count; ++i) x[i] = 1; }
 __global__ void at_total(float* x) { x[total] = 1; }
 __global__ void append(float* x, int* count) { x[atomicAdd(count, 1)] = 1; }
