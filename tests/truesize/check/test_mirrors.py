@@ -10,7 +10,7 @@ from truesize.check.cuda import tracer
 from truesize.check.instrument import hooks
 from truesize.check.instrument.build import ARRAY_LIMIT, our_ir
 from truesize.check.instrument.flags import Flags
-from truesize.check.launchers import recording
+from truesize.check.launchers import patches, recording
 from truesize.engine.cpu.runner import NativeLaunch
 from truesize.errors import CompileError
 
@@ -39,6 +39,9 @@ NOT_IN_CPP = ("a_high", "b_high", "padding")  # ctypes has no 128-bit integer
 
 def constants():
     yield "array_limit", ARRAY_LIMIT
+    yield "sizeof(Line)", patches.LINE.itemsize
+    yield "__builtin_offsetof(Line, written)", patches.LINE.fields["written"][1]
+    yield "__builtin_offsetof(Line, bytes)", patches.LINE.fields["bytes"][1]
     for name, value in vars(hooks).items():
         if name.isupper() and isinstance(value, tuple):
             yield from ((SPELLINGS.get(member, member), i) for i, member in enumerate(value))

@@ -25,6 +25,7 @@ FIRST_BAD = {  # room() has 100 elements
     "int* t = wb::buffer<int>(n); twice<<<n, 1>>>(t, numbered(n)); gather<<<n, 1>>>(room(), t);": 51,
     "auto p = wb::buffer<int2>(n); number_pairs<<<n, 1>>>(p); gather_pairs<<<n, 1>>>(room(), p);": 101,
     "auto p = wb::buffer<int2>(n); number_pairs<<<n, 1>>>(p); gather_cached<<<n, 1>>>(room(), p);": 101,
+    "gather<<<1, 1>>>(wb::buffer<float>(700 << 18), numbered(1 << 28) + (n << 18));": 700,
     "fill_up_to<<<1, 1>>>(room(), odd_count(n));": 202,
     "int* c = wb::buffer<int>(1); count_one<<<n, 1>>>(c); fill_up_to<<<1, 1>>>(room(), c);": 78,
     "count_all<<<n, 1>>>(); at_total<<<1, 1>>>(room());": 100,
@@ -38,7 +39,7 @@ FIRST_BAD = {  # room() has 100 elements
 VERDICTS = {
     "pitched<<<n, 1>>>(room());": (3, "pitch, a __constant__ that nothing has set"),
     "for_hopper<<<n, 1>>>(room());": (3, "touched no memory"),
-    "gather<<<1, 1>>>(room(), numbered(1 << 27));": (3, "what number wrote"),
+    "fill_up_to<<<1, 1>>>(room(), odd_count(1 << 27));": (3, "what count_odd wrote"),
     "int* c = odd_count(1 << 27); if (read_back(c)) halve<<<1, 1>>>(room());": (3, "what count_odd wrote"),
     "std::vector<int>(9).at(n); halve<<<n, 1>>>(room());": (3, "no refusal"),
     "gather<<<n, 1>>>(wb::buffer<float>(n), numbered(n));": (0, "Never launched: append, at_total"),

@@ -62,6 +62,7 @@ class NativeSlot(ctypes.Structure):
         ("bytes", c_uint64), ("pattern", c_uint64), ("itemsize", c_int64), ("fill", c_int64),
         ("sign", c_int64), ("backing", c_uint64), ("element", c_uint64), ("known", c_uint64),
         ("known_bytes", c_uint64), ("start", c_uint64), ("step", c_uint64), ("unknown", c_int64),
+        ("writer", c_int64),
     )
 
 
@@ -95,7 +96,7 @@ class Tracer:
         self.built, self._stacks = built, stacks
         silenced = [obey_ignore and is_silenced for is_silenced in built.sources.silenced()]
         self._silenced = (c_bool * len(silenced))(*silenced)
-        library = child.load(built.library)
+        library = self.library = child.load(built.library)
         self.size = c_int64.in_dll(library, "wb_size")
         self.size.value = 0
         self.uses = (NativeUse * hooks.SLOT_LIMIT).in_dll(library, "wb_uses")
@@ -123,7 +124,7 @@ class Tracer:
         return doubt.finding(why, self.built.sources)
 
     def array_bytes(self, index: int) -> int:
-        table = ctypes.addressof(c_uint64.in_dll(child.load(self.built.library), "wb_arrays"))
+        table = ctypes.addressof(c_uint64.in_dll(self.library, "wb_arrays"))
         return c_uint64.from_address(table + 16 * index + 8).value
 
     def refusal(self, launch: Launch) -> Finding | None:

@@ -21,6 +21,7 @@ LEFT_FACTOR, RIGHT_FACTOR = 2048, 4096
 MARGIN_COUNT = 64
 KERNEL_LIMIT, VARIABLE_LIMIT, PARAMETER_LIMIT = 4096, 64, 128
 SLOT_LIMIT, CAUSES_PER_KERNEL = 256, 1024
+LINE_BYTES, LINE_COUNT, MISS_LIMIT = 64, 2**14, 256
 
 FIRST_ARRAY_SLOT = 64  # the slots below it are the kernel's arguments
 SLOT_ORIGIN = 1 << 55  # the middle of a slot, so that negative offsets stay in it

@@ -1,19 +1,24 @@
 """The pretend card: it runs each launch as the launcher makes it, and keeps what the kernels write.
 
 A launch runs only a few blocks, so what it writes is unknown. If something turns out to rest on that, the
-size is tried again, and from then on that kernel's whole grid runs.
+size is tried again, and from then on that kernel's whole grid runs. Where that is too long, only
+the blocks that wrote what is read run.
 """
 
 import ctypes
+import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable
 from ctypes import c_uint64
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from truesize.check.cuda.advice import advised
 from truesize.check.cuda.examine import Examiner
-from truesize.check.cuda.tracer import NativeSlot, NativeTrace, Probe, Tracer, broken_limit
+from truesize.check.cuda.tracer import STEP_CAP, NativeSlot, NativeTrace, Probe, Tracer, broken_limit
 from truesize.check.cuda.unknown import Doubt
 from truesize.check.finding import Finding
 from truesize.check.instrument.hooks import (
@@ -25,6 +30,7 @@ from truesize.check.instrument.hooks import (
 )
 from truesize.check.launchers.build_kernel import instrument_launched
 from truesize.check.launchers.build_launchers import Launchers
+from truesize.check.launchers.patches import Lines, lines_with
 from truesize.check.launchers.recording import Launched, NativeRecording
 from truesize.check.launchers.retarget import renamed
 from truesize.check.subject import Outcome
@@ -38,6 +44,7 @@ LAUNCHES_IN_TURN = 16  # of one kernel. Later ones are chosen by their arguments
 LAUNCHES_FOLLOWED = 1024  # the same, for a kernel whose results are needed
 WHOLE_GRID_STEPS = 2**26  # for one size
 TICKET_STEPS = 2**23  # the same, where only the kernel's own atomics ask for it
+PATCH_ROUNDS, PATCH_STEPS = 32, 2**20  # for one block that reads, and for one that wrote
 SMALL_BYTES, TABLE_BYTES = 2**20, 2**27  # a whole grid keeps every small buffer, and the needed tables
 
 
@@ -45,10 +52,29 @@ class LaunchedTracer(Tracer):
     """Takes its arguments and buffers as a launcher left them."""
 
     launched: Launched
+    fetch: Callable[[int], np.ndarray | None]  # the lines around an address that an earlier launch wrote
+
+    @functools.cached_property
+    def lines(self) -> Lines:
+        return Lines(self.library)
+
+    def probe(self, block: int, threads: Iterable[int] | None = None, cap: int = STEP_CAP) -> Probe:
+        """Again and again, while more of what it lacks can be fetched."""
+        for _ in range(PATCH_ROUNDS):
+            probe = super().probe(block, threads, cap)
+            misses = self.lines.misses() if probe.doubt and not self._native.whole_grid else []
+            fetched = list(itertools.takewhile(lambda lines: lines is not None, map(self.fetch, misses)))
+            if not fetched:
+                break
+            self._patches |= {id(lines): lines for lines in fetched if lines is not None}
+            self.lines.patch(list(self._patches.values()))
+        return probe
 
     def prepare(self, launch: Launch) -> None:
         self.launch, launched = launch, self.launched
         self.margins = {}
+        self._patches: dict[int, np.ndarray] = {}
+        self.lines.patch([])
         self._native = NativeTrace(
             runner.NativeLaunch.of(launch, launched.args[:], self._stacks),
             launched.slots,
@@ -87,6 +113,8 @@ class Device:
         self.outcomes: list[tuple[int, Outcome]] = []  # with their kernels
         self.doubts: list[Doubt] = []
         self.findings_before_a_guess: list[Finding] = []
+        self._writers: dict[int, tuple[Launched, Callable[[int, int], np.ndarray]]] = {}  # by number
+        self._fetching: list[int] = []  # the kernels that wait for a fetch
         self._steps = 0
         self._variables: dict[str, NativeSlot] = {}  # by symbol, those that the host has not touched
         self._left_unknown: list[list[int]] = []  # after each launch, each slot's cause
@@ -108,8 +136,14 @@ class Device:
             written = {slot for slot in written if may_write_more and not tracer.uses[slot].is_read}
             written |= {slot for slot in slots if tracer.uses[slot].is_written}
         kept = self._run_whole(examiner, launched, slots, written) if examiner else {}
-        for slot in written - kept.keys():
-            slots[slot].unknown = slots[slot].unknown or _cause(launched.kernel, slot)
+        built = examiner.tracer.built if examiner and launched.kernel in self.needed else None
+        is_a_writer = built and built.sites and not built.takes_tickets  # its blocks can run apart
+        if is_a_writer:
+            self._remember(Launched.from_buffer_copy(launched))
+        for slot in written:
+            slots[slot].writer = launched.number + 1 if is_a_writer and slot not in kept else 0
+            if slot not in kept:
+                slots[slot].unknown = slots[slot].unknown or _cause(launched.kernel, slot)
         self._left_unknown.append([slot.unknown for slot in launched.slots[: launched.slot_count]])
         self._kept.append(kept)
         return self._waits_wanted(launched)
@@ -140,9 +174,7 @@ class Device:
             return None
         tracer = examiner.tracer
         assert isinstance(tracer, LaunchedTracer)
-        tracer.launched = launched
-        for slot, variable in self._variables_of(launched, tracer).items():
-            tracer.variables[slot - FIRST_ARRAY_SLOT] = variable
+        self._load(tracer, launched)
         if (
             not tracer.built.sites and launched.kernel in self.needed
         ):  # a library's blocks wait for each other
@@ -203,9 +235,8 @@ class Device:
             is_kept = slot.bytes <= (TABLE_BYTES if number in needed else SMALL_BYTES)
             slot.backing = self._take(slot.bytes) if is_kept else 0
             if not slot.backing and needed:  # one block would not see what another wrote
-                slot.unknown = slot.unknown or _cause(kernel, number)
-        for number, variable in self._variables_of(launched, tracer).items():
-            tracer.variables[number - FIRST_ARRAY_SLOT] = variable
+                slot.unknown, slot.writer = slot.unknown or _cause(kernel, number), 0
+        self._load(tracer, launched)
         ctypes.memset(tracer.uses, 0, ctypes.sizeof(tracer.uses))
         probe = tracer.whole_grid(cap)
         self._steps += probe.steps
@@ -235,6 +266,40 @@ class Device:
                 written.remove(number)
                 slot.unknown = before[number]
         return kept
+
+    def _load(self, tracer: LaunchedTracer, launched: Launched) -> None:
+        tracer.launched, tracer.fetch = launched, functools.partial(self._fetch, launched)
+        for number, variable in self._variables_of(launched, tracer).items():
+            tracer.variables[number - FIRST_ARRAY_SLOT] = variable
+
+    def _remember(self, launched: Launched) -> None:
+        """So that single blocks of it can run later."""
+        examiner = self.launched[launched.kernel]
+        assert examiner and isinstance(examiner.tracer, LaunchedTracer)
+        tracer, launch, variables = examiner.tracer, examiner.tracer.launch, bytes(examiner.tracer.variables)
+
+        @functools.cache
+        def written_by(slot: int, block: int) -> np.ndarray:
+            self._load(tracer, launched)
+            ctypes.memmove(tracer.variables, variables, len(variables))
+            tracer.prepare(launch)
+            ctypes.memset(tracer.uses, 0, ctypes.sizeof(tracer.uses))
+            probe, use = tracer.probe(block, None, PATCH_STEPS), tracer.uses[slot]
+            # What it read there, another block may have changed.
+            is_sure = not (probe.finding or probe.doubt or use.unknown or use.is_read)
+            return tracer.lines.written(slot)[: None if is_sure else 0]
+
+        self._writers[launched.number] = launched, written_by
+
+    def _fetch(self, reader: Launched, address: int) -> np.ndarray | None:
+        slot = address >> 56
+        writer, written_by = self._writers[reader.slots[slot - 1].writer - 1]
+        if writer.kernel in self._fetching or writer.kernel == reader.kernel:  # its tracer is in use
+            return None
+        self._fetching.append(reader.kernel)
+        lines = lines_with(address, math.prod(writer.grid), functools.partial(written_by, slot))
+        self._fetching.pop()
+        return lines
 
     def _variables_of(self, launched: Launched, tracer: Tracer) -> dict[int, NativeSlot]:
         """The device variables that the kernel uses, by its own numbers for them."""

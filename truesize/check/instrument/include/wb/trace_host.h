@@ -110,6 +110,7 @@ inline void carry_tags(Launched& launched, int argument, const char* from, int s
 
 // Gives the slot its own copy of its first bytes, so that earlier launches keep theirs.
 inline char* writable_start(Slot& slot, uint64_t bytes) {
+    slot.writer = 0;
     bool& is_owned = is_own[&slot - slots];
     if (is_owned && bytes <= slot.known_bytes) return const_cast<char*>(slot.known);
     if (bytes < 2 * slot.known_bytes) bytes = bytes <= slot.known_bytes ? slot.known_bytes : 2 * slot.known_bytes;
@@ -133,7 +134,7 @@ inline char* access_from_host(uint64_t address, uint64_t size, bool writes) {
     Slot& slot = slots[address >> 56];
     if (!writes) return guess_at(scratch, size < sizeof scratch ? size : sizeof scratch, slot.unknown, holds_floats(slot)), scratch;
     if (offset_of(address) + size <= upload_limit) return writable_start(slot, offset_of(address) + size) + offset_of(address);
-    if (!slot.unknown) slot.unknown = wb_left_out("a write beyond a buffer's first 64 MiB");
+    wb_set_unknown(reinterpret_cast<void*>(address), wb_left_out("a write beyond a buffer's first 64 MiB"));
     return scratch;
 }
 
@@ -143,7 +144,7 @@ inline Slot& checked_slot(const void* pointer, uint64_t bytes) {
 }
 
 inline void set_fill(Slot& slot, int64_t itemsize, const void* element, int64_t fill) {
-    slot.fill = fill, slot.step = 1, slot.start = slot.pattern = slot.known_bytes = slot.unknown = 0;
+    slot.fill = fill, slot.step = 1, slot.start = slot.pattern = slot.known_bytes = slot.unknown = slot.writer = 0;
     if (element && 8 % itemsize) {
         slot.fill = repeated;
         slot.element = static_cast<char*>(memcpy(take(itemsize), element, itemsize));
@@ -192,7 +193,7 @@ inline void keep_if_extreme(Kernel& kernel, void** args) {
         memcpy(kept, &launched, reinterpret_cast<const char*>(launched.slots + last_slot) - reinterpret_cast<const char*>(&launched));
     }
     for (int i = 0; const int slot = launched.passed[i]; ++i)
-        if (kernel.writes[i] && !slots[slot].unknown) slots[slot].unknown = (launched.kernel + 1) * causes_per_kernel + slot;
+        if (kernel.writes[i]) slots[slot].writer = 0, slots[slot].unknown = slots[slot].unknown ?: (launched.kernel + 1) * causes_per_kernel + slot;
 }
 
 static void (*setup)(), (*chosen_call)(int64_t);
@@ -274,7 +275,11 @@ bool wb_set_line(void* to, uint64_t count, int64_t start, int64_t step) {
     return true;
 }
 
-void wb_set_unknown(void* buffer, int64_t cause) { slots[uint64_t(buffer) >> 56].unknown = cause; }
+void wb_set_unknown(void* buffer, int64_t cause) {
+    Slot& slot = slots[uint64_t(buffer) >> 56];
+    slot.unknown = cause, slot.writer = 0;
+}
+
 int64_t wb_unknown(const void* buffer) { return slots[uint64_t(buffer) >> 56].unknown; }
 
 int wb_degree(const void* buffer) {
@@ -293,9 +298,10 @@ void wb_transfer(void* to, const void* from, uint64_t bytes) {
     if (is_real(target) && bytes > upload_limit) return guess_at(to, upload_limit, wb_left_out("a copy of over 64 MiB"), holds_floats(other));
     if (!is_real(target)) {
         Slot& slot = checked_slot(to, bytes);
+        slot.writer = 0;
         if (is_real(source) && bytes <= upload_limit) note_data(source, bytes);
         if (!is_real(source) && bytes == slot.bytes && bytes == other.bytes)
-            return slot = other, memset(is_own, 0, sizeof is_own), void();
+            return slot = other, slot.writer = 0, memset(is_own, 0, sizeof is_own), void();
         const uint64_t offset = offset_of(uint64_t(to));
         if (other.unknown || bytes == slot.bytes) slot.unknown = other.unknown;
         if (offset + bytes > upload_limit) slot.unknown = wb_left_out("a copy of over 64 MiB");

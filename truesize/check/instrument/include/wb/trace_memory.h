@@ -19,12 +19,14 @@ struct Slot {
     uint64_t known_bytes;
     uint64_t start, step;  // of arange_integer
     int64_t unknown;       // why its contents were not computed, as check/cuda/unknown.py numbers the causes; or 0
+    int64_t writer;        // 1 + the number of the launch that wrote it last, unless the host has since
 };
 
 constexpr uint64_t slot_origin = uint64_t(1) << 55;  // the middle of a slot, so that negative offsets stay in it
 constexpr int slot_limit = 256, first_array_slot = 64, array_limit = 64;
 inline Slot slots[slot_limit];
-inline uint64_t epoch;  // counts runs; what earlier ones left in the tables below is void
+WB_EXPORT inline uint64_t wb_epoch = 0;  // counts runs; what earlier ones left in the tables below is void
+static constexpr uint64_t& epoch = wb_epoch;
 
 // What runs have done to each slot, until the checker clears it.
 struct Use {
@@ -42,12 +44,19 @@ struct Line {
     uint64_t written;     // a bit for each byte
     char bytes[64 + 16];  // an unaligned store may run over the end
 };
-inline Line lines[1 << 14];
+constexpr int line_bytes = 64, line_count = 1 << 14, miss_limit = 256;
+WB_EXPORT inline Line wb_lines[line_count] = {};
+
+// Where a run read unknown integers, and what the checker has since found to be there: launchers/patches.py.
+WB_EXPORT inline uint64_t wb_misses[miss_limit] = {};
+WB_EXPORT inline const Line* wb_patches = nullptr;
+WB_EXPORT inline int64_t wb_miss_count = 0;
+WB_EXPORT inline int64_t wb_patch_count = 0;
 inline char scratch[4096];
 
 WB_INLINE uint64_t spread(uint64_t key, int bits) { return key * 0x9e3779b97f4a7c15 >> (64 - bits); }
 WB_INLINE uint64_t offset_of(uint64_t address) { return address % (slot_origin * 2) - slot_origin; }
-WB_INLINE Line& line_for(uint64_t address) { return lines[spread(address / 64, 14)]; }
+WB_INLINE Line& line_for(uint64_t address) { return wb_lines[spread(address / 64, 14)]; }
 WB_INLINE bool holds(const Line& line, uint64_t address) { return line.address == address / 64 && line.epoch == epoch; }
 
 inline uint64_t element(const Slot& slot, uint64_t index) {
@@ -88,12 +97,30 @@ WB_INLINE bool admit(uint64_t address, uint64_t size, Place place) {
     return false;
 }
 
+// Makes it seem that this run wrote what the patches hold for this line.
+inline void apply_patches(uint64_t address) {
+    Line& line = line_for(address);
+    const Line *patch = wb_patches, *end = wb_patches + wb_patch_count;
+    for (const Line* high = end; patch < high;) {
+        const Line* middle = patch + (high - patch) / 2;
+        if (middle->address < address / 64) patch = middle + 1;
+        else high = middle;
+    }
+    for (; patch < end && patch->address == address / 64; ++patch) {
+        if (!holds(line, address)) line = *patch, line.epoch = epoch;
+        for (int byte = 0; byte < 64; ++byte)
+            if ((patch->written & ~line.written) >> byte & 1) line.bytes[byte] = patch->bytes[byte];
+        line.written |= patch->written;
+    }
+}
+
 WB_SLOW char* read(uint64_t address, uint64_t size, Place place) {
     const Slot& slot = slots[address >> 56];
     if (!admit(address, size, place)) return scratch;
     wb_uses[address >> 56].is_read = true;
     if (slot.unknown && host_access) return host_access(address, size, false);
     if (slot.unknown && size == 8) latest_unknown = slot.unknown;
+    if (slot.writer && wb_patch_count) apply_patches(address);
     if (slot.backing) return slot.backing + offset_of(address);
     if (slot.fill == constant && !slot.known_bytes && address % 8 + size <= 8 && !holds(line_for(address), address))
         return (char*)&slot.pattern + address % 8;
@@ -170,6 +197,8 @@ inline Tag unknown_in_slot(const char* pointer, bool looks_like_a_float) {
     const Line& line = line_for(address);
     if (!slot.unknown || host_access || (holds(line, address) && line.written >> address % 64 & 1)) return plain;
     const bool is_float = !slot.sign && (looks_like_a_float || slot.itemsize == 2 || slot.itemsize == 4);
+    const bool is_new = !wb_miss_count || wb_misses[wb_miss_count - 1] / 64 != address / 64;
+    if (slot.writer && !is_float && is_new && wb_miss_count < miss_limit) wb_misses[wb_miss_count++] = address;
     return Tag(slot.unknown) << 4 | (is_float ? float_data : 0) | unknown;
 }
 
@@ -253,7 +282,7 @@ WB_SLOW void transfer(char* to, char* from, int byte, uint64_t size, Place place
 
 // Every run starts from the same memory, so that its result does not depend on the runs before it.
 WB_SLOW void reset_buffers(const Slot* buffers, int64_t count, bool fills_backings) {
-    has_unknowns = false, latest_unknown = 0;
+    has_unknowns = false, latest_unknown = wb_miss_count = 0;
     for (int i = 1; i <= count; ++i) {
         if (i >= first_array_slot && i < first_array_slot + array_limit) continue;
         const Slot& slot = slots[i] = buffers[i - 1];
