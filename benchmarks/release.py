@@ -67,7 +67,7 @@ class Tree:
         done = self.python(
             "-m", "workbook", "check", str(path), "--call", "scale(wb::tensor({n, 4096}, at::kFloat));"
         )
-        assert done.returncode == 1, done.stdout + done.stderr
+        assert "The first bad n is 1048577." in done.stdout, done.stdout + done.stderr
         return time.perf_counter() - started
 
 
