@@ -7,7 +7,7 @@ KEEP_PICTURES := --FileContentsManager.pre_save_hook=workbook.display.saving.kee
 # These run whole, since a slow cell leans on the cells above it.
 WITH_SLOW_CELLS = $(shell grep -lE '^ +"slow",?$$' notebooks/*.ipynb)
 
-.PHONY: lab test test-slow test-colab test-conda gpu test-browser headers lint notebooks handout bench browser
+.PHONY: lab test test-slow test-colab test-conda gpu test-browser headers lint notebooks handout site bench browser
 
 lab: .venv/installed
 	$(BIN)/python -m jupyterlab notebooks/00_start_here.ipynb $(KEEP_PICTURES) $(OPTIONS)
@@ -42,6 +42,9 @@ notebooks: .venv/installed
 
 handout: .venv/installed
 	$(BIN)/python -m workbook handout handout
+
+site: .venv/installed
+	$(BIN)/python tools/build_site.py site
 
 bench: browser
 	$(BIN)/python -m benchmarks $(ONLY)

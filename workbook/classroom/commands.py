@@ -18,9 +18,12 @@ def add_to(commands: Any) -> None:
     start.epilog = "Options after FOLDER, such as --no-browser, go to JupyterLab."
     start.set_defaults(run=run_lab)
 
-    handout = commands.add_parser("handout", help="write the notebooks as pages and slides that read offline")
+    handout = commands.add_parser(
+        "handout", help="write the notebooks as a site with slides that reads offline"
+    )
     _add_folder(handout, default="handout")
     _add_lesson(handout, "write only this notebook")
+    handout.epilog = "The cells that a slider needs are run, to record its pictures."
     handout.set_defaults(run=run_handout)
 
     mark = commands.add_parser("mark", help="mark a folder of submitted notebooks; this runs students' code")

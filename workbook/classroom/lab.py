@@ -31,7 +31,7 @@ def copy_to(folder: Path, originals: list[Path], for_student: bool) -> None:
         for_student, originals = True, [path for path in originals if path.stem != notebooks.TEMPLATE]
     contents: dict[Path, bytes] = {}
     for original in originals:
-        notebook = _for_students(original) if for_student else notebooks.read(original)
+        notebook = students_copy(original) if for_student else notebooks.read(original)
         contents[original] = notebooks.as_bytes(notebook) if for_student else original.read_bytes()
         for cell in cells.code_cells(notebook):
             _add_modules(cell.source, original.parent, contents)
@@ -66,7 +66,7 @@ def _has_solutions(file: Path, original: Path) -> bool | None:
     return False if base and hidden else None
 
 
-def _for_students(original: Path) -> notebooks.Document:
+def students_copy(original: Path) -> notebooks.Document:
     """A check that leans on a hidden cell cannot run without it, so it says that it is left to the marker."""
     notebook = notebooks.for_students(notebooks.read(original))
     shown = cells.code_cells(notebook)
@@ -96,7 +96,7 @@ def _upgrade(target: Path, original: Path, for_student: bool) -> str:
     base = editions.closest(known, copy)
     if base is None or base is known[0]:
         return f"kept   {target}" if base else f"kept   {target} {DIFFERS}"
-    today = _for_students(original) if for_student else notebooks.read(original)
+    today = students_copy(original) if for_student else notebooks.read(original)
     merge = Merge(base, copy, cells.all_cells(today))
     if original.stem == notebooks.TEMPLATE and merge.work:  # it is a lecturer's own lesson by now
         return f"kept   {target} {DIFFERS}"

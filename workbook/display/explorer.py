@@ -60,6 +60,7 @@ class Explorer:
         self._namespace = self._shell.user_ns if self._shell else {}
         self._current_draw = following.follow(draw, self._namespace)
         self._to_picture = to_picture
+        self.still_values = list(still)
         self._on_gpu = truesize.current_device().kind == "cuda"
         self._lock = threading.RLock()
         self._cancel = threading.Event()
@@ -70,10 +71,10 @@ class Explorer:
         self.frames: Frames | None = None
         self._values_before = self.values
 
-        first = self.still = self._draw_or_explain(self.values)
+        first = self.still = self.draw_or_explain(self.values)
         unfinished = self._unfinished
-        if list(still) != self.values:
-            self.still = self._draw_or_explain(list(still))
+        if self.still_values != self.values:
+            self.still = self.draw_or_explain(self.still_values)
         self._unfinished = unfinished
         self._first_verdict, self._first_version = repr(first), self._version
         self._hidden.value = STYLE + ON_ARRIVAL.format(alt=escape(first.alt or "The result, as a picture."))
@@ -156,7 +157,7 @@ class Explorer:
         with truesize.running_with(runner):
             return self._to_picture(draw(*values), values, self._version)
 
-    def _draw_or_explain(self, values: list[int]) -> Picture:
+    def draw_or_explain(self, values: list[int]) -> Picture:
         """An edit that breaks the picture must not stop Run All."""
         self._unfinished = []
         try:

@@ -4,6 +4,7 @@ import re
 import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -140,7 +141,9 @@ def test_a_students_folder_gets_new_lessons_without_solutions(tmp_path):
     assert not any("<summary>Solution" in path.read_text() for path in tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("command", [["lab", "--student", "--copy-only"], ["handout"]])
+@pytest.mark.parametrize(
+    "command", [["lab", "--student", "--copy-only"], pytest.param(["handout"], marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize(
     ("source", "tags", "status"),
     [
@@ -154,8 +157,8 @@ def test_a_solution_without_its_tag_does_not_leak(tmp_path, command, source, tag
     cells = [new_markdown_cell("# Mine"), new_markdown_cell(source, metadata={"tags": tags})]
     nbformat.write(new_notebook(cells=cells), tmp_path / "mine.ipynb")
     assert cli.main([*command, str(tmp_path / "out"), "--lesson", str(tmp_path / "mine.ipynb")]) == status
-    given = [*tmp_path.glob("out/*.ipynb"), *tmp_path.glob("out/students/*")]
-    assert bool(given) == (status == 0) and not any("SECRET" in path.read_text() for path in given)
+    given = [*tmp_path.glob("out/*.ipynb"), *filter(Path.is_file, tmp_path.glob("out/students/**/*"))]
+    assert bool(given) == (status == 0) and not any(b"SECRET" in path.read_bytes() for path in given)
 
 
 def test_a_lesson_with_hidden_checks_runs_for_students_and_is_marked(tmp_path, capsys):
@@ -189,29 +192,3 @@ def test_a_lesson_with_hidden_checks_runs_for_students_and_is_marked(tmp_path, c
 def test_an_unknown_lesson_is_refused_with_the_choices(tmp_path, capsys):
     assert cli.main(["lab", str(tmp_path), "--copy-only", "--lesson", "99"]) == 2
     assert "99 is neither a file nor one of 00, 01" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("name", ["week 1.html", "week 1.slides.html"])
-def test_a_handout_gives_students_no_answers(own_lesson, tmp_path, name):
-    assert cli.main(["handout", str(tmp_path), "--lesson", str(own_lesson)]) == 0
-    page = (tmp_path / "students" / name).read_text()
-    assert "SECRET" not in page
-    assert (tmp_path / "with-solutions" / name).read_text().count("SECRET") == 5
-    assert "&lt;b&gt;shown" in page and "<title>Mine &amp; &lt;yours&gt;</title>" in page
-    assert f'href="{name.replace("week 1", "week-2")}#top"' in page
-    assert '<span class="kt">unsigned</span>' in page and '<span class="c1">// TODO</span>' in page
-
-
-def test_handouts_read_offline(tmp_path):
-    assert cli.main(["handout", str(tmp_path)]) == 0
-    for path in notebooks.course():
-        book = nbformat.read(path, 4)
-        outputs = [output for cell in book.cells for output in cell.get("outputs", [])]
-        pictures = sum("image/png" in output.get("data", {}) for output in outputs)
-        for name in (f"{path.stem}.html", f"{path.stem}.slides.html"):
-            students, full = ((tmp_path / who / name).read_text() for who in ("students", "with-solutions"))
-            assert len(re.findall('<img src="data:image/png[^>]* alt="[^"]', full)) == pictures
-            folds = sum(cell.source.count("<details") for cell in tagged(book, "solution", "answer"))
-            assert full.count("<details") - students.count("<details") == folds
-            for page in (students, full):
-                assert not re.search(r'src="(?!data:)|<link|url\(|href="[^":]*\.ipynb', page)

@@ -1,13 +1,34 @@
 // Deal the page's blocks onto slides of 1280 x 720. The browser does it, as only it knows their heights.
 const ROOM = 650;
 const MOST = 1.2 * ROOM; // a little too much is shrunk to fit
-const main = document.querySelector("main");
 const slides = [];
 const steps = []; // one for each key press: a slide, and how many of its blocks show
+let main;
 let current = 0;
+
+// Sphinx nests sections and cells. Slides need one flat run of blocks, where a fold waits for a key.
+function blocks(parent) {
+  return [...parent.childNodes].flatMap((node) => {
+    if (node.matches?.("section, .cell")) {
+      node.querySelector(":scope > :is(h1, h2, h3, h4, h5, h6)")?.setAttribute("id", node.id);
+      return blocks(node);
+    }
+    if (node.matches?.("span[id]:empty")) {
+      parent.querySelector(":is(h1, h2, h3, h4, h5, h6)")?.append(node); // another name for the heading
+      return [];
+    }
+    if (node.nodeType !== Node.ELEMENT_NODE && !node.textContent.trim()) return [];
+    const block = document.createElement("div");
+    block.append(node);
+    const kinds = { heading: "h1, h2, h3", code: ".cell_input", output: ".cell_output", waits: "details" };
+    block.classList.add("block", ...Object.keys(kinds).filter((kind) => block.querySelector(kinds[kind])));
+    return [block];
+  });
+}
 
 function addSlide() {
   slides.push(main.appendChild(document.createElement("section")));
+  slides.at(-1).className = "slide";
   return slides.at(-1).appendChild(document.createElement("div"));
 }
 
@@ -16,7 +37,8 @@ function groups() {
   const found = [];
   let previous;
   for (const block of main.children) {
-    const follows = block.matches(".output") || (block.matches(".code") && !previous?.matches(".code, .output"));
+    const isIntroduced = block.matches(".code") && !previous?.matches(".code, .output, .waits");
+    const follows = block.matches(".output") || isIntroduced || previous?.matches(".heading");
     if (previous && follows) found.at(-1).push(block);
     else found.push([block]);
     previous = block;
@@ -41,7 +63,8 @@ function deal() {
       content.style.zoom = zoom;
     [...content.children].forEach((block, count) => count && block.matches(".waits") && steps.push([slide, count]));
     steps.push([slide, content.children.length]);
-    slide.appendChild(document.createElement("footer")).textContent = `← ${index + 1} / ${slides.length} →`;
+    slide.appendChild(document.createElement("footer")).innerHTML = `<a href="${document.body.dataset.page}">Page</a>
+      <button value="-1" aria-label="Back">←</button>${index + 1} / ${slides.length}<button value="1" aria-label="Forward">→</button>`;
   });
 }
 
@@ -55,10 +78,15 @@ function show(index) {
 }
 
 function showFromAddress() {
-  show(steps.findIndex(([slide]) => slide === slides[location.hash.slice(1) - 1]));
+  const name = decodeURIComponent(location.hash.slice(1));
+  const wanted = slides[name - 1] ?? document.getElementById(name)?.closest(".slide");
+  show(steps.findIndex(([slide]) => slide === wanted));
 }
 
 addEventListener("load", () => {
+  main = document.querySelector("main");
+  main.querySelectorAll("details").forEach((fold) => (fold.open = true));
+  main.replaceChildren(...blocks(main));
   deal();
   showFromAddress();
   addEventListener("hashchange", showFromAddress);
@@ -66,11 +94,12 @@ addEventListener("load", () => {
   addEventListener("keydown", (event) => {
     const moves = { ArrowRight: 1, PageDown: 1, " ": 1, ArrowLeft: -1, PageUp: -1, Home: -Infinity, End: Infinity };
     if (!(event.key in moves) || event.altKey || event.metaKey) return;
+    if (event.target.matches("input") && /Arrow|Home|End/.test(event.key)) return; // they move the slider
     event.preventDefault();
     show(current + moves[event.key]);
   });
   addEventListener("click", (event) => {
-    if (event.target.closest("a, summary") || String(getSelection())) return;
-    show(current + (event.clientX < innerWidth / 4 ? -1 : 1));
+    if (event.target.closest("a, summary, .recorded") || String(getSelection())) return;
+    show(current + Number(event.target.closest("footer button")?.value ?? (event.clientX < innerWidth / 4 ? -1 : 1)));
   });
 });
