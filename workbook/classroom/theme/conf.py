@@ -28,7 +28,7 @@ myst_all_links_external = True  # they are written for Jupyter and GitHub, so `_
 smartquotes = html_copy_source = html_use_index = html_show_copyright = False
 highlight_language = "none"
 html_theme = "sphinx_book_theme"
-html_theme_options = {"use_download_button": False, "footer_content_items": []}
+html_theme_options = {"use_download_button": False, "footer_content_items": [], "navbar_persistent": []}
 html_context = {"default_mode": "auto"}
 html_static_path = ["static"]
 html_css_files = ["handout.css"]
@@ -96,7 +96,8 @@ def _link(link: Any, pages: set[str]) -> None:
         link.parent.replace(link, link.children)
 
 
-def _add_slides(app: Any, name: str, template: str, context: dict[str, Any], page: Any) -> None:
+def _finish_page(app: Any, name: str, template: str, context: dict[str, Any], page: Any) -> None:
+    context["pagetitle"] = escape(context.get("pagetitle", ""))  # the theme prints it as it is
     if page and Path(app.srcdir, f"{name}.ipynb").exists():
         body = context["body"]
         for lesson in Path(app.srcdir).glob("*.ipynb"):
@@ -109,4 +110,4 @@ def _add_slides(app: Any, name: str, template: str, context: dict[str, Any], pag
 def setup(app: Any) -> None:
     app.add_lexer("cell", CellLexer)
     app.connect("doctree-read", _adapt, priority=100)  # before the titles are collected
-    app.connect("html-page-context", _add_slides)
+    app.connect("html-page-context", _finish_page, priority=900)

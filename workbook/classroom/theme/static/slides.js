@@ -32,13 +32,13 @@ function addSlide() {
   return slides.at(-1).appendChild(document.createElement("div"));
 }
 
-// A paragraph stays with the code below it, and code with its output.
+// A paragraph stays with the list or the code below it, and code with its output.
 function groups() {
   const found = [];
   let previous;
   for (const block of main.children) {
     const isIntroduced = block.matches(".code") && !previous?.matches(".code, .output, .waits");
-    const follows = block.matches(".output") || isIntroduced || previous?.matches(".heading");
+    const follows = block.matches(".output, :has(> ul, > ol)") || isIntroduced || previous?.matches(".heading");
     if (previous && follows) found.at(-1).push(block);
     else found.push([block]);
     previous = block;
