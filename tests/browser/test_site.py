@@ -42,7 +42,9 @@ def built(tmp_path_factory):
 def page():
     with sync_playwright() as playwright:
         path = shutil.which("chromium") or shutil.which("chromium-browser")
-        page = playwright.chromium.launch(executable_path=path).new_page(viewport=SCREEN, offline=True)
+        page = playwright.chromium.launch(executable_path=path).new_page(
+            viewport=SCREEN, offline=True, reduced_motion="reduce"
+        )
         faults = []
         page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
         page.on("pageerror", lambda error: faults.append(f"{page.url}: {error}"))

@@ -105,8 +105,10 @@ def with_images(text: str, home: Path, attachments: Document) -> str:
 
 def _unless_secret(result: str, cell: cells.Cell, everything: list[cells.Cell]) -> str:
     """A result that was worked out from an answer may give it away."""
-    makers = [cell, *cells.needed_by([cell], [other for other in everything if other.is_code])]
-    return "" if any(maker.part or maker.is_for_lecturers for maker in makers) else result
+    makers = cells.needed_by([cell], everything)
+    # A function finds its names when it is called, and by then a solution may have replaced them.
+    makers += cells.leaned_on([cell], lambda name, _: cells.definer(name, cell, everything))
+    return "" if cell.part or any(maker.is_for_lecturers for maker in makers) else result
 
 
 def _results(everything: list[cells.Cell], recorded: dict[int, Recording]) -> dict[cells.Cell, str]:

@@ -21,6 +21,7 @@ from workbook.display.size import Size
 from workbook.needs import missing_for
 
 SECONDS = 600  # for one notebook
+SILENT: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
 SLIDER = re.compile(r"(?<!def )\b(explore\w*|Explorer)\(")
 
 Frame = dict[str, Any]
@@ -35,9 +36,7 @@ def record(path: Path) -> dict[int, Recording]:
         if sliders:
             environment = os.environ | {"WORKBOOK_DEVICE": "cpu", "IPYTHONDIR": folder, "MPLBACKEND": "agg"}
             command = [sys.executable, "-m", __name__, str(path.resolve())]
-            subprocess.run(
-                command, cwd=folder, env=environment, input=b"", capture_output=True, timeout=SECONDS
-            )
+            subprocess.run(command, cwd=folder, env=environment, timeout=SECONDS, **SILENT)
         found |= {int(file.stem): json.loads(file.read_bytes()) for file in Path(folder).glob("*.frames")}
     return found
 
@@ -73,7 +72,8 @@ def _run(path: Path) -> None:
     sys.path.append(str(path.parent))  # for a lecturer's own modules
     sliders = [cell for cell in everything if SLIDER.search(cell.source)]
     roots = sliders + [cell for cell in everything if cells.WRITTEN_FILE.match(cell.source)]
-    needed, faults = {*roots, *cells.needed_by(roots, everything)}, {}
+    needed = {*roots, *cells.needed_by(roots, everything)}
+    faults: dict[cells.Cell, str] = {}
     for cell in filter(needed.__contains__, everything):
         inherited = (faults[other] for other in cells.needed_by([cell], everything) if other in faults)
         outcome: Recording = (missing_for(cell.tags) or next(inherited, "")).removeprefix("Skipped: ")

@@ -50,8 +50,10 @@ def pages(tmp_path_factory):
             "<details>SECRET a</details><details>SECRET b</details>", metadata={"tags": ["answer"]}
         ),
         code("%%kernel mine\n__global__ void f(unsigned n) {}  // TODO", "", "exercise-1"),
+        code("def show(): print(mine)"),
         code("%%kernel mine\nSECRET", "", "Solution"),
         code("print(mine)", "SECRET source"),
+        code("show()", "SECRET again"),
         code("key = 'SECRET'", "", "hidden"),
         code("check(mine, key, 'SECRET')", "SECRET verdict", "check-1"),
         new_markdown_cell("<details>SECRET too</details>", id="solution-1"),
@@ -80,7 +82,7 @@ def test_no_file_for_students_holds_an_answer(pages):
 
 @pytest.mark.parametrize("suffix", [".html", ".slides.html"])
 def test_a_page_reads_as_its_notebook_does(pages, suffix):
-    assert (pages / f"with-solutions/week 1{suffix}").read_text().count("SECRET") == 8
+    assert (pages / f"with-solutions/week 1{suffix}").read_text().count("SECRET") == 9
     page = read(pages / f"students/week 1{suffix}")
     assert page.title.text.startswith("Mine & <yours>") and "<b>shown" in page.text
     assert [fold.pre.text for fold in page.select("details.result")] == ["the sum", "the difference"]
@@ -105,6 +107,12 @@ def test_frames_lie_either_side_of_each_boundary_and_within_the_slider():
         values = recording.telling_values(size)
         assert {*boundaries, *(at - 1 for at in boundaries if at > 1), size.reports["report"]} <= values
         assert len(values) > 1 and size.smallest <= min(values) <= max(values) <= size.largest
+
+
+def test_an_untitled_notebook_gets_a_page_and_the_search_page_is_kept(tmp_path):
+    students, _ = handout.editions([save(tmp_path / "bare.ipynb", code("1"))])
+    assert b"# bare" in students["bare.ipynb"]
+    assert cli.main(["handout", str(tmp_path), "--lesson", str(save(tmp_path / "search.ipynb"))]) == 2
 
 
 @pytest.mark.slow

@@ -26,6 +26,7 @@ myst_dmath_double_inline = True
 myst_dmath_allow_digits = False  # $5 and $10 are prices
 myst_all_links_external = True  # they are written for Jupyter and GitHub, so `_link` follows them
 smartquotes = html_copy_source = html_use_index = html_show_copyright = False
+html_show_search_summary = False  # a page in a folder may not fetch another
 highlight_language = "none"
 html_theme = "sphinx_book_theme"
 html_theme_options = {"use_download_button": False, "footer_content_items": [], "navbar_persistent": []}
