@@ -53,7 +53,8 @@ def test_an_installed_package_runs_lesson_01_outside_the_checkout(tmp_path, sour
     folder = tmp_path / "my class"
     assert sorted(path.name for path in folder.iterdir()) == [path.name for path in notebooks.ours()]
     call(tmp_path / "env/bin/workbook", "handout", "--lesson", "01", cwd=tmp_path)
-    assert (tmp_path / "handout/students" / f"{NOTEBOOKS[1].stem}.slides.html").is_file()
+    slides = (tmp_path / "handout/students" / f"{NOTEBOOKS[1].stem}.slides.html").read_text()
+    assert "Recorded from" in slides and (tmp_path / "handout/students/_static/slides.js").is_file()
     command = (python, "-m", "pytest", "--nbval", "--nbval-current-env", NOTEBOOKS[1].name)
     cache = str(tmp_path.parent / "installed-cache")  # cold for the first install, and shared with the second
     assert re.search(r"= \d\d passed", call(*command, cwd=folder, WORKBOOK_CACHE=cache))
