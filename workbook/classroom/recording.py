@@ -16,6 +16,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from PIL import Image
 
 from workbook.classroom import cells, notebooks
+from workbook.display.choice import Choice
 from workbook.display.explorer import Explorer
 from workbook.display.size import Size
 from workbook.needs import missing_for
@@ -43,10 +44,16 @@ def record(path: Path) -> dict[int, Recording]:
 
 def telling_values(size: Size) -> set[int]:
     """Either side of each boundary, the reports' sizes, and the slider's next stop past each end of those."""
+    if isinstance(size, Choice):
+        return set(range(len(size.options)))
     stops = size.stops()
     wanted = {size.first, *size.boundaries, *(at - 1 for at in size.boundaries), *size.reports.values()}
     below, above = [at for at in stops if at < min(wanted)], [at for at in stops if at > max(wanted)]
     return wanted.intersection(stops).union(below[-1:], above[:1])
+
+
+def _in_words(size: Size, value: int) -> str:
+    return f"{size.name} = {size.options[value] if isinstance(size, Choice) else format(value, ',')}"
 
 
 def _frames(explorer: Explorer) -> Recording:
@@ -59,7 +66,7 @@ def _frames(explorer: Explorer) -> Recording:
     for values in sorted(set(map(tuple, settings))):
         picture, file = explorer.draw_or_explain(list(values)), io.BytesIO()
         Image.open(io.BytesIO(picture.png())).save(file, "webp", lossless=True, method=2, quality=25)
-        label = ", ".join(f"{size.name} = {value:,}" for size, value in zip(sizes, values, strict=True))
+        label = ", ".join(map(_in_words, sizes, values))
         frame = {"label": label, "alt": picture.in_words, "is_first": list(values) == start}
         frames.append(frame | {"webp": base64.b64encode(file.getvalue()).decode(), "where": picture.where})
     return frames if any(frame["where"] for frame in frames) else picture.details  # an error ran nowhere

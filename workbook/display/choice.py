@@ -18,6 +18,7 @@ class Choice(Size):
 
 class ChoiceControl:
     def __init__(self, choice: Choice, on_change: Callable[[], None]) -> None:
+        self.size = choice
         self.buttons: list[widgets.Button] = []
         style = {"button_width": "auto"}
         self.toggles = widgets.ToggleButtons(options=choice.options, index=choice.first, style=style)

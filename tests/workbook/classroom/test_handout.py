@@ -121,11 +121,12 @@ def test_sliders_are_recorded_or_say_why_not(tmp_path, monkeypatch, capsys):
     (tmp_path / "beside.py").write_text("def fits(n): return n < 10")
     lesson = save(
         tmp_path / "index.ipynb",
-        code("import workbook as wb\nfrom beside import fits"),
+        code("import workbook as wb\nfrom beside import fits\nfrom workbook.display.choice import Choice"),
         code("raise SystemExit('no slider needs this cell')"),
         code("wb.explore(fits, wb.Size('<n>', [10], {'The report': 50}))"),
         code("wb.explore(lambda a, b: a * b < 20, wb.Size('a', [4]), wb.Size('b', [7]))"),
         code("wb.explore(lambda n: 1 // (n - 10), 10)"),
+        code("wb.explore(lambda n, kind: kind == 0, 10, Choice('kind', options=['this', 'that']))"),
         code("card = fits", "", "needs-cuda"),
         code("wb.explore(card, 10)", "saved on a card"),
         code("data = open('absent.csv')"),
@@ -135,11 +136,14 @@ def test_sliders_are_recorded_or_say_why_not(tmp_path, monkeypatch, capsys):
     handout.write(tmp_path, [lesson])
     assert capsys.readouterr().out.count("was not recorded") == 3
     page = read(tmp_path / "students/index.html")
-    one, two, raising = ({i["data-label"]: i["alt"] for i in s("img")} for s in page.select(".recorded"))
+    one, two, raising, choice = (
+        {i["data-label"]: i["alt"] for i in s("img")} for s in page.select(".recorded")
+    )
     assert ": right" in one["<n> = 9"] and ": wrong" in one["<n> = 10"] and "<n> = 50" in one
     assert {"a = 3, b = 6", "a = 4, b = 6", "a = 3, b = 7"} <= two.keys()
     assert "ZeroDivisionError" in raising["n = 10"] and "the result is -1" in raising["n = 9"]
-    card, data, crash = (output.text for output in page.select(".cell_output")[3:])
+    assert ": right" in choice["n = 9, kind = this"] and ": wrong" in choice["n = 9, kind = that"]
+    card, data, crash = (output.text for output in page.select(".cell_output")[4:])
     assert "saved on a card" in card and "needs an NVIDIA GPU" in card
     assert "saved with data" in data and "FileNotFoundError" in data
     assert "saved before the crash" in crash and "crashed" in crash
