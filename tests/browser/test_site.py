@@ -96,9 +96,7 @@ def test_each_page_fits_and_each_slider_changes_its_picture(built, page, screen)
         assert page.evaluate("document.documentElement.scrollWidth") <= screen["width"], path.name
         notebook = notebooks.NOTEBOOKS / f"{path.stem}.ipynb"
         code = cells.code_cells(notebooks.read(notebook)) if notebook.exists() else []
-        sliders = [
-            cell for cell in code if recording.SLIDER.search(cell.source) and not missing_for(cell.tags)
-        ]
+        sliders = [cell for cell in code if recording.has_slider(cell) and not missing_for(cell.tags)]
         assert page.locator(".recorded").count() == len(sliders), path.name
         for slider in page.locator(".recorded").all():
             slider.locator("input").press("Home")

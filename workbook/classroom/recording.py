@@ -16,6 +16,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from PIL import Image
 
 from workbook.classroom import cells, notebooks
+from workbook.display import saving
 from workbook.display.choice import Choice
 from workbook.display.explorer import Explorer
 from workbook.display.size import Size
@@ -31,7 +32,7 @@ Recording = list[Frame] | str  # or why there is none
 
 def record(path: Path) -> dict[int, Recording]:
     """By the position of each slider's cell."""
-    sliders = [cell for cell in cells.code_cells(notebooks.read(path)) if SLIDER.search(cell.source)]
+    sliders = [cell for cell in cells.code_cells(notebooks.read(path)) if has_slider(cell)]
     found: dict[int, Recording] = {cell.position: "Its run crashed, or took too long." for cell in sliders}
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(subprocess.TimeoutExpired):
         if sliders:
@@ -40,6 +41,10 @@ def record(path: Path) -> dict[int, Recording]:
             subprocess.run(command, cwd=folder, env=environment, timeout=SECONDS, **SILENT)
         found |= {int(file.stem): json.loads(file.read_bytes()) for file in Path(folder).glob("*.frames")}
     return found
+
+
+def has_slider(cell: cells.Cell) -> bool:
+    return bool(SLIDER.search(cell.source)) or any(map(saving.is_slider, cell.document.get("outputs", [])))
 
 
 def telling_values(size: Size) -> set[int]:
@@ -61,7 +66,8 @@ def _frames(explorer: Explorer) -> Recording:
     start, sizes = explorer.values, [control.size for control in explorer.controls]
     settings = [explorer.still_values, start]
     for i, size in enumerate(sizes):
-        settings += [[*start[:i], value, *start[i + 1 :]] for value in telling_values(size)]
+        for rest in (start, explorer.still_values) if isinstance(size, Choice) else (start,):
+            settings += [[*rest[:i], value, *rest[i + 1 :]] for value in telling_values(size)]
     frames = []
     for values in sorted(set(map(tuple, settings))):
         picture, file = explorer.draw_or_explain(list(values)), io.BytesIO()
@@ -77,7 +83,7 @@ def _run(path: Path) -> None:
     shell = InteractiveShell.instance()
     shell.run_line_magic("load_ext", "workbook")
     sys.path.append(str(path.parent))  # for a lecturer's own modules
-    sliders = [cell for cell in everything if SLIDER.search(cell.source)]
+    sliders = [cell for cell in everything if has_slider(cell)]
     roots = sliders + [cell for cell in everything if cells.WRITTEN_FILE.match(cell.source)]
     needed = {*roots, *cells.needed_by(roots, everything)}
     faults: dict[cells.Cell, str] = {}

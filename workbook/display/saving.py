@@ -15,6 +15,7 @@ PACKAGE = Path(__file__).parents[1]
 # The wheel carries them inside the package; a checkout has them beside it.
 NOTEBOOKS = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent / "notebooks"
 NOTE, NOTE_PIXELS = "This is a still picture. Run its cell to get the slider.", 36
+NOTE_COLOUR = (230, 233, 238)
 SLIDERS_KEPT = 200
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -41,11 +42,19 @@ def leave_latest(slider_id: str, jpeg: bytes, alt: str, text: str) -> None:
 def as_still(picture: bytes) -> str:
     """A slider's picture as a notebook stores it, above a line that says how to get the slider."""
     live = Image.open(io.BytesIO(picture))
-    still, png = ImageOps.expand(live, (0, 0, 0, NOTE_PIXELS), "#e6e9ee"), io.BytesIO()
+    still, png = ImageOps.expand(live, (0, 0, 0, NOTE_PIXELS), NOTE_COLOUR), io.BytesIO()
     middle = (live.width / 2, live.height + NOTE_PIXELS / 2)
     ImageDraw.Draw(still).text(middle, NOTE, "#1c2330", anchor="mm", font_size=21)
     still.save(png, "png", compress_level=1)
     return base64.b64encode(png.getvalue()).decode()
+
+
+def is_slider(output: dict[str, Any]) -> bool:
+    """Whether a saved output is a slider's, as the strip at the foot of its picture shows."""
+    with contextlib.suppress(KeyError, OSError, ValueError):
+        picture = Image.open(io.BytesIO(base64.b64decode("".join(output["data"]["image/png"]))))
+        return picture.getpixel((0, picture.height - 1)) == NOTE_COLOUR
+    return False
 
 
 def _use_latest(output: dict[str, Any], slider_id: str) -> None:

@@ -11,6 +11,9 @@ from PIL import Image
 
 from workbook import Size, cli, folds
 from workbook.classroom import handout, recording
+from workbook.classroom.cells import Cell
+from workbook.display import saving
+from workbook.display.picture import Picture
 
 
 def code(source, printed="", *tags):
@@ -107,6 +110,17 @@ def test_frames_lie_either_side_of_each_boundary_and_within_the_slider():
         values = recording.telling_values(size)
         assert {*boundaries, *(at - 1 for at in boundaries if at > 1), size.reports["report"]} <= values
         assert len(values) > 1 and size.smallest <= min(values) <= max(values) <= size.largest
+
+
+def test_a_slider_is_known_by_its_saved_picture_whatever_its_name():
+    png = Picture("right", True, "here").png()
+    for saved, is_slider in (
+        (saving.as_still(png), True),
+        (base64.b64encode(png).decode(), False),
+        ("?", False),
+    ):
+        cell = new_code_cell("pick()", outputs=[new_output("display_data", {"image/png": saved})])
+        assert recording.has_slider(Cell(0, cell)) == is_slider
 
 
 def test_an_untitled_notebook_gets_a_page_and_the_search_page_is_kept(tmp_path):
