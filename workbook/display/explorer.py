@@ -282,6 +282,7 @@ class Explorer:
         with self._lock:
             if not cancel.is_set():
                 self._set_busy(False)
+                self.problem.value = self.problem.value or words("Finished: the whole grid has run.")
 
     def _stop(self) -> None:
         with self._lock:

@@ -81,7 +81,9 @@ def test_a_whole_grid_that_is_large_waits_for_the_button(cell):
     assert "too large" in shown.problem.value and shown.whole_grid.layout.display is None
     shown.whole_grid.click()
     shown.background.join()
-    assert (shown.picture.right, shown.problem.value) == (True, "")
+    assert shown.picture.right is True and "Finished: the whole grid has run." in shown.problem.value
+    shown.controls[0].set(9)
+    assert shown.problem.value == ""
 
 
 def test_any_function_of_the_size():
