@@ -115,7 +115,8 @@ def test_a_student_s_session(open_notebook):
         expect(tab.cell("explore").locator(".verdict")).to_contain_text("n = 100000 is right")
         tab.type_and_run("faulty", book.source("faulty"))
 
-        expect(tab.cell("answer-largest").locator("details p")).to_be_hidden()
+        for choice in range(3):
+            expect(tab.cell("answer-largest").locator("details p").nth(choice)).to_be_hidden()
         hint = tab.cell("hint-1")
         expect(hint.locator("details p")).to_be_hidden()
         hint.get_by_text("Hint", exact=True).last.click()

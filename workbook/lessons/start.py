@@ -8,8 +8,18 @@ import workbook as wb
 from truesize import Buffer, HostCode, Kernel, Launch, Run, cdiv, current_device
 from workbook import needs
 from workbook.drawing import TOP, Bits, Colour, Legend, Picture, Ruler, slider
+from workbook.lessons.diagrams import draw_storage
 
-__all__ = ["check_column", "check_sum", "draw", "explore", "explore_byte", "explore_threads", "machine"]
+__all__ = [
+    "check_column",
+    "check_sum",
+    "draw",
+    "draw_storage",
+    "explore",
+    "explore_byte",
+    "explore_threads",
+    "machine",
+]
 
 SPAN = 2**34
 SIZE = wb.Size(

@@ -10,6 +10,7 @@ import numpy as np
 import workbook as wb
 from truesize import Buffer, Kernel, Launch, cdiv, current_device, time_launch
 from workbook.drawing import TOP, Caption, Colour, Grid, Legend, Picture, Tile, bytes_in_words, origin, slider
+from workbook.lessons.diagrams import draw_small_wrap, draw_storage
 from workbook.lessons.installed import torch_file
 from workbook.lessons.triu_survey import LaunchCell, Survey, spread, survey
 from workbook.lessons.triu_wrap import draw_wrap
@@ -20,6 +21,8 @@ __all__ = [
     "check_first_column",
     "compare_times",
     "draw",
+    "draw_small_wrap",
+    "draw_storage",
     "explore",
     "explore_wrap",
     "first_wrong",
