@@ -11,6 +11,7 @@ import numpy as np
 import workbook as wb
 from truesize import HostCode, WorkbookError
 from workbook.drawing import INKS, MARKS, PAPERS, Choice, Colour, Legend, Picture, Tile, origin, slider
+from workbook.lessons.diagrams import draw_gaps, draw_rounding
 from workbook.lessons.installed import torch_file
 
 __all__ = [
@@ -18,6 +19,8 @@ __all__ = [
     "check_ceil_div",
     "check_remainder",
     "draw",
+    "draw_gaps",
+    "draw_rounding",
     "evidence",
     "explore",
     "installed_floor_divide",

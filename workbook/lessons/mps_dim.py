@@ -9,12 +9,14 @@ import numpy as np
 
 import workbook as wb
 from workbook.drawing import INKS, PAPERS, Bits, Caption, Colour, Grid, Legend, Picture, Tile, slider
+from workbook.lessons.diagrams import draw_handover
 
 __all__ = [
     "MODEL",
     "check_bytes",
     "check_dims",
     "draw",
+    "draw_handover",
     "draw_shapes",
     "explore",
     "explore_guard",
