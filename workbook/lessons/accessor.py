@@ -1,4 +1,4 @@
-"""Lesson 04: a picture of the gates before a launch, and the checks of its exercises."""
+"""Lesson 04: a picture of the guards before a launch, and the checks of its exercises."""
 
 import functools
 from bisect import bisect_left
@@ -10,60 +10,61 @@ import workbook as wb
 from truesize import InputError, Run
 from workbook.display import following
 from workbook.drawing import Caption, Colour, Picture, Strip, observe, origin, ruler, slider, with_separators
+from workbook.lessons.diagrams import draw_cache, draw_narrowing
 
-__all__ = ["MODEL", "check_last_keys", "check_view", "draw", "explore"]
+__all__ = ["MODEL", "check_last_keys", "check_view", "draw", "draw_cache", "draw_narrowing", "explore"]
 
-MODEL = "model of FBGEMM's gates on ROCm"
+MODEL = "model of FBGEMM's guards on ROCm"
 SLOTS = {500: 500, 1365: 341}  # key % 1024 gives these cached keys the same slots as FBGEMM's hash does
 KEYS = [500, 7, 1365, 0, 1, 500, 2, 1365]
 REPORTS = {"2³¹": 2**31, "2³² − 1,023": 2**32 - 1023, "2³² + 1 (the test of #5882)": 2**32 + 1}
 SIZE = wb.Size("N", [2**31, 2**32 - 1023], REPORTS, largest=2**33, why_largest="the picture ends there")
-ALT = "A bar for the cap and for each gate, shaded at the sizes where it acts. Below, a sample of results."
+ALT = "A bar for the cap and for each guard, shaded at the sizes where it acts. Below, a sample of results."
 
 
-def draw(gates: Any, launch: Any, kernel: Any, accessor: Any, n: int, capped: bool = True) -> Picture:
-    """The gate that stops a lookup of n keys, or else the results at both ends."""
+def draw(guards: Any, launch: Any, kernel: Any, accessor: Any, n: int, capped: bool = True) -> Picture:
+    """The guard that stops a lookup of n keys, or else the results at both ends."""
     if not 1 <= n <= SIZE.largest:
         raise InputError(f"The picture shows N from 1 to {SIZE.largest:,}.")
-    grid, refusals = gates(n, accessor, capped)
+    grid, refusals = guards(n, accessor, capped)
     states = {"cap": f"cuts to {grid:,} blocks" if grid < wb.cdiv(n, 1024) else "leaves the grid alone"}
-    stop = next((gate for gate, why in refusals.items() if why), None)
-    for gate in refusals:
-        states[gate] = "not reached" if stop in states else "✗ refuses" if gate == stop else "✓ passes"
+    stop = next((guard for guard, why in refusals.items() if why), None)
+    for guard in refusals:
+        states[guard] = "not reached" if stop in states else "✗ refuses" if guard == stop else "✓ passes"
     if stop:
         picture = Picture(f"N = {n} is refused by the {stop}", False, MODEL, refusals[stop], alt=ALT)
         error = Caption(with_separators(refusals[stop]).replace("; ", ";\n"), mono=True, colour=Colour.RED)
         picture.add(Caption("The kernel never starts.", bold=True), error, top=250, left=12)
     else:
         picture = _draw_results(launch, kernel, n, grid)
-    edges = _edges(gates, accessor, capped, *following.version(gates, getattr(gates, "__globals__", {})))
-    _draw_gates(picture, n, states, edges)
+    edges = _edges(guards, accessor, capped, *following.version(guards, getattr(guards, "__globals__", {})))
+    _draw_guards(picture, n, states, edges)
     return picture
 
 
-@functools.lru_cache(maxsize=16)  # an edit to a cell that `gates` calls gives another version
-def _edges(gates: Any, accessor: Any, capped: bool, *version: Any) -> dict[str, int]:
-    """The first n at which the cap, or each gate, acts. One that never acts is left out."""
+@functools.lru_cache(maxsize=16)  # an edit to a cell that `guards` calls gives another version
+def _edges(guards: Any, accessor: Any, capped: bool, *version: Any) -> dict[str, int]:
+    """The first n at which the cap, or each guard, acts. One that never acts is left out."""
 
     def acting(n: int) -> dict[str, bool]:
-        grid, refusals = gates(n, accessor, capped)
-        return {"cap": grid < wb.cdiv(n, 1024)} | {gate: bool(why) for gate, why in refusals.items()}
+        grid, refusals = guards(n, accessor, capped)
+        return {"cap": grid < wb.cdiv(n, 1024)} | {guard: bool(why) for guard, why in refusals.items()}
 
-    def first(gate: str) -> int:
-        return bisect_left(range(SIZE.largest), True, lo=1, key=lambda n: acting(n)[gate])
+    def first(guard: str) -> int:
+        return bisect_left(range(SIZE.largest), True, lo=1, key=lambda n: acting(n)[guard])
 
-    return {gate: first(gate) for gate, acts in acting(SIZE.largest).items() if acts}
+    return {guard: first(guard) for guard, acts in acting(SIZE.largest).items() if acts}
 
 
-def _draw_gates(picture: Picture, n: int, states: dict[str, str], edges: dict[str, int]) -> None:
+def _draw_guards(picture: Picture, n: int, states: dict[str, str], edges: dict[str, int]) -> None:
     ticks = {0: "N = 1", 2**31: "2³¹", 2**32: "2³²", 2**33: "2³³"}
     x = ruler(picture, 206, 0, SIZE.largest, ticks, left=236, right=626).x
     end, marker, ink = 200, "v", Colour.INK
-    for i, (gate, state) in enumerate(states.items()):
-        y, is_cap, stops = 66 + 37 * i, gate == "cap", state.startswith("✗")
+    for i, (guard, state) in enumerate(states.items()):
+        y, is_cap, stops = 66 + 37 * i, guard == "cap", state.startswith("✗")
         colour, pale = (Colour.AMBER, Colour.PALE_AMBER) if is_cap else (Colour.RED, Colour.PALE_RED)
-        edge = edges.get(gate)
-        picture.text(12, y - 8 if edge else y, "The cap" if is_cap else f"Gate {i}: {gate}", 14, bold=True)
+        edge = edges.get(guard)
+        picture.text(12, y - 8 if edge else y, "The cap" if is_cap else f"Guard {i}: {guard}", 14, bold=True)
         picture.box(x(0), y - 12, x(SIZE.largest) - x(0), 24, Colour.LIGHT)
         if edge:
             picture.text(24, y + 9, f"{'engages' if is_cap else 'refuses'} from {edge:,}", 13, colour)
@@ -87,7 +88,7 @@ def _draw_results(launch: Any, kernel: Any, n: int, grid: int) -> Picture:
         finding = f"but position {wrong[0]} is wrong" if wrong.size else "and both ends are right"
         return f"runs, {finding}", not wrong.size
 
-    seen = observe(job, judge, f"N = {n} ", "passes the gates, and the kernel crashes", small)
+    seen = observe(job, judge, f"N = {n} ", "passes the guards, and the kernel crashes", small)
     if not seen.outputs:
         picture = Picture(seen.verdict, False, MODEL, alt=ALT)
         picture.add(Caption(seen.where, colour=Colour.RED), top=250, left=12)

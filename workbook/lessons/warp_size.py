@@ -8,8 +8,9 @@ import workbook as wb
 from truesize import InputError
 from workbook.display.judges import overflow_in
 from workbook.drawing import Caption, Colour, Grid, Legend, Picture, Ruler, Tile, origin, slider
+from workbook.lessons.diagrams import draw_cache
 
-__all__ = ["check_guard", "check_lookup", "draw", "draw_lanes", "explore", "explore_lanes"]
+__all__ = ["check_guard", "check_lookup", "draw", "draw_cache", "draw_lanes", "explore", "explore_lanes"]
 
 UNCHANGED, WRITTEN, PARTLY, WRONG, STRAY = range(5)
 TILES = [
@@ -17,7 +18,7 @@ TILES = [
     Tile("written", Colour.BLUE),
     Tile("partly written", Colour.PALE_BLUE, ".", Colour.BLUE),
     Tile("some wrong", Colour.PALE_RED, "/", Colour.RED),
-    Tile("stray writes", Colour.RED, "x"),
+    Tile("out of bounds", Colour.RED, "x"),
 ]
 LANE_TILES = [
     Tile("untouched", Colour.LIGHT),
@@ -77,20 +78,19 @@ def draw_lanes(visit_set: Any, ways: int, lanes: int) -> Picture:
 def draw(populate: Any, examine: Any, sets: int, **options: Any) -> Picture:
     """The three tensors and their guard zones after a run, with one box for each set as allocated."""
     cache = populate(sets, **options)
-    seen = examine(cache)
-    if not seen["stray rows"].size:
+    filled, misplaced, outside, wrong_times = examine(cache).values()
+    if not outside.size:
         raise InputError("The picture needs a guard zone after each tensor, so they cannot be adjacent.")
-    filled, misplaced, bad_times = seen["slots filled"], seen["keys in the wrong set"], seen["bad times"]
     rows = cache.weights[::2] == 0
     bands = [  # name, entries written, those that are wrong, the words for them, writes in the guard
         ("keys", filled, misplaced, "in the wrong set", cache.keys_guard != -1),
-        ("weights", rows, np.zeros_like(rows), "", seen["stray rows"]),
-        ("times", filled | (cache.times != 0), bad_times, "bad", cache.times_guard != 0),
+        ("weights", rows, np.zeros_like(rows), "", outside),
+        ("times", filled | (cache.times != 0), wrong_times, "wrong", cache.times_guard != 0),
     ]
     overruns = any(stray.any() for *_, stray in bands)
-    right = bool(filled.all()) and not (overruns or misplaced.any() or bad_times.any())
-    verdict, details = _verdict(cache, seen, right, overruns)
-    alt = "The keys, weights and times, a box for each set, and the guard zones with their stray writes."
+    right = bool(filled.all()) and not (overruns or misplaced.any() or wrong_times.any())
+    verdict, details = _verdict(cache, filled, misplaced, outside, right, overruns)
+    alt = "The keys, weights and times, a box for each set, and the guard zones with the writes in them."
     picture = Picture(verdict, right, origin(*cache.where), details, alt=alt)
     for i, (name, written, wrong, fault, stray) in enumerate(bands):
         y = 88 + 76 * i
@@ -101,7 +101,7 @@ def draw(populate: Any, examine: Any, sets: int, **options: Any) -> Picture:
         kinds = np.select([wrong.any(1), written.all(1), written.any(1)], [WRONG, WRITTEN, PARTLY], UNCHANGED)
         _draw_sets(picture, LEFT, y, kinds, numbered=name == "times")
         first = f", the first at {stray.size + stray.argmax():,}" if stray.any() else ""
-        picture.text(RIGHT, y - 12, f"{stray.sum():,} stray{first}", size=14, bold=bool(stray.any()))
+        picture.text(RIGHT, y - 12, f"{stray.sum():,} written{first}", size=14, bold=bool(stray.any()))
         _draw_sets(picture, RIGHT, y, np.where(stray.reshape(sets, -1).any(1), STRAY, UNCHANGED))
     picture.text(LEFT - 10, 291, "set", size=14, align="right")
     picture.text(LEFT, 53, f"The tensors: each box is a set of {cache.ways}", bold=True)
@@ -111,19 +111,20 @@ def draw(populate: Any, examine: Any, sets: int, **options: Any) -> Picture:
     return picture
 
 
-def _verdict(cache: Any, seen: dict[str, np.ndarray], right: bool, overruns: bool) -> tuple[str, str]:
-    count = {what: int(at.sum()) for what, at in seen.items()}
-    stray, slots = seen["stray rows"], cache.keys.size
+def _verdict(
+    cache: Any, filled: Any, misplaced: Any, outside: Any, right: bool, overruns: bool
+) -> tuple[str, str]:
+    slots = cache.keys.size
     up = list(range(cache.sets))
     order = "ascending" if cache.order == up else "descending" if cache.order == up[::-1] else "your order"
     start = f"C = {cache.sets}, {order}: "
     if right:
-        return f"{start}all {slots} slots filled, and nothing strays", ""
-    if not overruns and count["slots filled"] < slots:
-        return f"{start}only {count['slots filled']} of {slots} slots filled", ""
-    faults = ", ".join(f"{count[what]} {what}" for what in ("stray rows", "keys in the wrong set"))
-    where = f"Rows from {slots} on are out of bounds, and the first written is {slots + stray.argmax()}."
-    return start + faults, where if stray.any() else ""
+        return f"{start}all {slots} slots filled, and nothing is out of bounds", ""
+    if not overruns and filled.sum() < slots:
+        return f"{start}only {filled.sum()} of {slots} slots filled", ""
+    faults = f"{outside.sum()} rows out of bounds, {misplaced.sum()} keys in the wrong set"
+    where = f"Rows from {slots} on are out of bounds, and the first written is {slots + outside.argmax()}."
+    return start + faults, where if outside.any() else ""
 
 
 def _draw_sets(picture: Picture, left: int, top: int, kinds: np.ndarray, numbered: bool = False) -> None:

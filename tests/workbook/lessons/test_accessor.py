@@ -13,7 +13,7 @@ def book():
 
 
 def refusing(book, n, accessor="accessor32", capped=True):
-    return [gate for gate, why in book["gates"](n, book[accessor], capped)[1].items() if why]
+    return [guard for guard, why in book["guards"](n, book[accessor], capped)[1].items() if why]
 
 
 def test_the_cap_engages_just_where_it_is_needed_and_the_accessor_refuses_there(book):
@@ -56,5 +56,5 @@ def test_the_bars_follow_an_edit_to_the_cap(book):
 
 def test_a_correct_kernel_that_indexes_another_way_is_not_called_wrong(book):
     shifted = book["fixed"].edit("(int64_t)blockIdx.x", "(int64_t)((blockIdx.x + 5) % gridDim.x)")
-    picture = book["lesson"].draw(book["gates"], book["launch"], shifted, book["accessor64"], 10**6)
+    picture = book["lesson"].draw(book["guards"], book["launch"], shifted, book["accessor64"], 10**6)
     assert picture.right or (picture.right is None and "whole grid" in picture.verdict)

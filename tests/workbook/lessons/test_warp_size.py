@@ -12,7 +12,7 @@ def book():
 
 
 def counts(book, *args, **options):
-    """Slots filled, keys in the wrong set, stray rows and bad times."""
+    """Slots filled, keys in the wrong set, rows out of bounds and wrong timestamps."""
     return tuple(at.sum() for at in book["examine"](book["populate"](*args, **options)).values())
 
 
@@ -38,7 +38,8 @@ def test_reference_table(book, sets, ways, lanes, step, apart, bad_times_adjacen
 def test_stray_rows_follow_the_arithmetic_at_any_size(book):
     for sets in random.Random(3).sample(range(2, 1025), 8):
         rows = np.arange(32 * sets, 64 * sets)
-        assert np.array_equal(book["examine"](book["populate"](sets, 32, 64))["stray rows"], rows % 64 >= 32)
+        outside = book["examine"](book["populate"](sets, 32, 64))["rows out of bounds"]
+        assert np.array_equal(outside, rows % 64 >= 32)
 
 
 def test_order_alone_decides_and_only_the_last_assertion_fails(book):
