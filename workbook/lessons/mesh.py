@@ -10,8 +10,9 @@ import numpy as np
 import workbook as wb
 from truesize import InputError
 from workbook.drawing import INKS, MARKS, Bits, Caption, Legend, Picture, power_name, slider
+from workbook.lessons.diagrams import draw_mesh, draw_narrowing
 
-__all__ = ["MODEL", "check_fits", "check_inside", "draw", "explore"]
+__all__ = ["MODEL", "check_fits", "check_inside", "draw", "draw_mesh", "draw_narrowing", "explore"]
 
 MODEL = "model of TVM's constructor, on the CPU with -fwrapv"
 INT64_MAX, UINT64_MAX = 2**63 - 1, 2**64 - 1
@@ -57,7 +58,10 @@ def draw(construct: Any, *constructors: Any, shape: tuple[int, int], count: int 
             heading = add(Caption(f"{code.label} has no product to compare", bold=True, gap=8))
             add(Caption(answer.partition(": ")[2][:90]))
         else:
-            sign, width = "  (its top bit is the sign)" if seen < 0 else "", _width(construct, code)
+            width = _width(construct, code)
+            if compared and (seen - true) % 2**width:  # the message cut it short, as %d does to an int64_t
+                seen = (true + 2 ** (width - 1)) % 2**width - 2 ** (width - 1)
+            sign = "  (its top bit is the sign)" if seen < 0 else ""
             heading = add(Caption(f"{code.label} takes it for {seen:,}{sign}", bold=True, gap=8))
             add(Bits(true - true % 2**width + seen % 2**width, length, kept=range(width)))
         is_right = code.label not in wrong

@@ -156,3 +156,14 @@ def test_the_second_slider_tells_the_three_apart(book):
     for n, finding in findings.items():
         control.slider.value = n
         assert explorer.picture.verdict == f"({n}, 4) with 0 ids: {finding}"
+
+
+def test_a_message_that_cuts_the_product_short_does_not_mislead_the_picture(book):
+    mended = book["narrow"].edit("int product", "int64_t product")
+    careless = mended.edit("(long)product", "(long)(int)product")
+    careless.label = mended.label
+    honest, cut = (
+        book["lesson"].draw(book["construct"], code, shape=(2**31, 2)) for code in (mended, careless)
+    )
+    assert "4294967296 vs. 0" in honest.details and ": 0 vs. 0" in cut.details
+    assert honest.png() == cut.png()
