@@ -161,7 +161,6 @@ def test_the_second_slider_tells_the_three_apart(book):
 def test_a_message_that_cuts_the_product_short_does_not_mislead_the_picture(book):
     mended = book["narrow"].edit("int product", "int64_t product")
     careless = mended.edit("(long)product", "(long)(int)product")
-    careless.label = mended.label
     honest, cut = (
         book["lesson"].draw(book["construct"], code, shape=(2**31, 2)) for code in (mended, careless)
     )
