@@ -101,7 +101,7 @@ def draw(launch: Callable[..., Launch], kernel: Kernel, n: int) -> Picture:
     picture.box(axis.x(0), 66, max(2, axis.x(n) - axis.x(0)), 230, Colour.PALE_BLUE)
     picture.text(axis.x(0), 54, "the tensor", 14, Colour.BLUE, bold=True)
     picture.line([axis.x(2**31)] * 2, [66, 296], linestyle=":")
-    picture.text(axis.x(2**31) + 4, 284, "an int ends here", 14, Colour.GREY)
+    picture.text(axis.x(2**31) - 4, 284, "INT_MAX", 14, Colour.GREY, "right")
     picture.text(660, 54, "i", 14, align="right", bold=True)
 
     diary = run.outputs[0].tolist()
