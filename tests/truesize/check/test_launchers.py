@@ -165,12 +165,14 @@ def test_tensors():
     assert refused.exit_code == 0 and "from n = 1001: at most 1000 rows" in str(refused)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("positions", COMPUTED)
 def test_indices_that_torch_computes_are_followed(positions):
     report = check_tensors(positions)
     assert (report.first_bad_n, report.finding.kind) == (COMPUTED[positions], "out-of-bounds"), report
 
 
+@pytest.mark.slow
 def test_indices_that_were_not_computed_raise_no_alarm():
     report = check_tensors(NOT_COMPUTED)
     assert report.exit_code == 3 and "aten::flip" in str(report), report

@@ -573,6 +573,7 @@ def test_pytorch_limits_and_warp_helpers(name, dtype):
     assert out.tolist() == [largest, -largest, -np.inf, 1, 7, 1, 0, 127, 16]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["aarch64-macos", "aarch64-linux-gnu"])
 def test_every_header_compiles_for_arm(target):
     headers = [

@@ -197,6 +197,7 @@ busy.call(exec, "import itertools; sum(itertools.repeat(0))", cpu_seconds=300)
     wait_for(lambda: all(map(is_gone, children)))
 
 
+@pytest.mark.slow
 def test_many_processes_share_a_cold_cache(tmp_path):
     notebooks = [python(RUN + "print(run(9))", WORKBOOK_CACHE=str(tmp_path)) for _ in range(8)]
     assert [notebook.communicate()[0] for notebook in notebooks] == ["7\n"] * 8

@@ -11,6 +11,7 @@ from IPython.lib.pretty import pretty
 
 from tests.support import standin
 from tests.support.cells import NOTEBOOKS, Notebook
+from tests.support.marks import slow
 from truesize.code import Kernel
 from truesize.engine import device
 from truesize.errors import Crash, WorkbookError
@@ -118,7 +119,7 @@ def break_in_the_worker(what):
         ]
 
 
-@pytest.mark.parametrize("fault", ["narrow numbers", "narrow pointers", "mapping"])
+@pytest.mark.parametrize("fault", ["narrow numbers", *slow("narrow pointers", "mapping")])
 def test_a_fault_in_the_back_end_changes_a_verdict(fault):
     with standin.as_the_card() as worker:
         right = triu("fixed")

@@ -12,6 +12,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from tests.support.cells import ROOT
 from tests.support.marking import mark, marks
+from tests.support.marks import slow
 from truesize import InputError
 from workbook import cli, needs
 from workbook.classroom import editions, notebooks, upgrade
@@ -282,7 +283,11 @@ def worked_on(frozen, for_student=False):
     return notebooks.for_students(old) if for_student else old
 
 
-@pytest.mark.parametrize("frozen", RELEASED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize(
+    "frozen",
+    [case for path in RELEASED for case in ([path] if path.stem < "02" else slow(path))],
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
 def test_a_copy_of_each_release(frozen, tmp_path):
     path = tmp_path / f"{frozen.stem}.ipynb"
     today = nbformat.read(ROOT / "notebooks" / path.name, 4)

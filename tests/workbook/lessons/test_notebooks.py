@@ -50,7 +50,7 @@ def test_saved_whole_and_clean(number):
         for output in cell.outputs:
             if png := output.get("data", {}).get("image/png"):
                 picture = Image.open(io.BytesIO(base64.b64decode(png)))
-                assert picture.mode == "RGB" and len(picture.getcolors(2**24)) > 20
+                assert picture.mode == "RGB" and len(picture.reduce(2).getcolors(2**18)) > 20
                 pictures += 1
     assert pictures
 

@@ -17,10 +17,16 @@ EXERCISES = [
 
 
 def rows(table):
+    """`make test` tries each lesson's first wrong answer, and lesson 07's first row of each kind."""
     return [
-        pytest.param(number, row, id=f"{number}-{row.get('exercise', 'edit')}-{row['why']}")
+        pytest.param(
+            number,
+            row,
+            id=f"{number}-{row.get('exercise', 'edit')}-{row['why']}",
+            marks=[] if i == 0 and (table == "wrong" or number == "07") else pytest.mark.slow,
+        )
         for number in NUMBERS
-        for row in students(number).get(table, [])
+        for i, row in enumerate(students(number).get(table, []))
     ]
 
 

@@ -7,6 +7,7 @@ import torch
 
 import workbook as wb
 from tests.support.cells import Notebook
+from tests.support.marks import slow
 from workbook.lessons.triu_survey import survey
 
 MORE_TYPES = {
@@ -46,7 +47,7 @@ def test_boundary_table(book, shape, dtype, padded, blocks, first_unvisited):
     assert survey(book["launch"], book["fixed"], shape, **zero_everything).right
 
 
-@pytest.mark.parametrize("dtype", ["bool", "float16", "float32", "float64", *MORE_TYPES])
+@pytest.mark.parametrize("dtype", ["float32", *slow("bool", "float16", "float64", *MORE_TYPES)])
 @pytest.mark.parametrize("name", ["faulty", "fixed"])
 def test_equals_torch_below_the_boundary(book, name, dtype):
     book["TYPES"].update(MORE_TYPES)
