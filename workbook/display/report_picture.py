@@ -14,10 +14,14 @@ def draw_report(report: Report, ran_on: str) -> Picture:
     where, alt = f"{ran_on}, {report.effort}", "The sizes that were tried, on a logarithmic line."
     alt += " Below, the number that goes wrong, and where it lands." if misfit else ""
     picture = Picture(report.headline, report.right, where, report.details, 330 if misfit else 176, alt)
-    largest = 2 ** (max(256, report.searched_to, *report.tried) - 1).bit_length()
+    largest = (
+        2 ** (max(256, report.searched_to, 32 * (report.refused_from or 0), *report.tried) - 1).bit_length()
+    )
     axis = Ruler(1, largest, power_ticks(largest) | {1: "n = 1"}, room=52, is_log=True)
     outcomes = {n: not found or (False if found.is_fault else None) for n, found in report.tried.items()}
     picture.add(axis, Tried(axis, outcomes, WORDS, neither=Colour.AMBER))
+    if report.refused_from:
+        axis.span(report.refused_from, largest, Colour.PALE_AMBER, "refused")
     if misfit:
         _draw_wrap(picture, misfit)
     return picture
