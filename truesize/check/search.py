@@ -66,9 +66,12 @@ class Search:
         if below and all(below):  # no size finished, so none can be called the first to break
             bad = None
         refused_from = None if bad else self._refused_from()
+        searched_to = refused_from - 1 if refused_from else self.top
+        if not bad and (gap := self._first_gap()):
+            searched_to = gap[0]
         return Report(
             first_bad_n=bad,
-            searched_to=refused_from - 1 if refused_from else self.top,
+            searched_to=searched_to,
             tried=self._with_unfinished(tried, bad, refused_from),
             work=self.subject.work_done(),
             notes=self._notes(refused_from),
@@ -76,7 +79,7 @@ class Search:
             bytes_needed=self.outcomes[bad].bytes_needed if bad else None,
             has_one_size=not self.subject.depends_on_n() or self._is_always_the_same(),
             ends_at_a_limit=bool(bad and self.limit and bad > self.top),
-            refused_from=refused_from,
+            refused_from=None if self._first_gap() else refused_from,
             other_faults=self._other_faults(bad, every_kernel),
         )
 
@@ -107,7 +110,9 @@ class Search:
 
     def _notes(self, refused_from: int | None) -> list[str]:
         notes = []
-        if refused_from:
+        if gap := self._first_gap():
+            notes.append(f"Larger sizes do not count, since nothing is launched at n = {gap[1]}.")
+        elif refused_from:
             notes.append(
                 f"The call refuses sizes from n = {refused_from}: {self.outcomes[refused_from].refused}"
             )
@@ -115,7 +120,7 @@ class Search:
             notes.append(f"The search ends there, since beyond it {self.limit.reason}.")
         if refused := [n for n in self._refused() if n < max(self._accepted())]:
             notes.append(f"Sizes that the call refuses, such as n = {refused[0]}, were skipped.")
-        if skipped := [n for n, outcome in self.outcomes.items() if outcome.skipped]:
+        if skipped := [n for n in self._skipped() if n < min(self._accepted())]:
             notes.append(f"Sizes with nothing to launch, such as n = {min(skipped)}, were skipped.")
         return notes + self.subject.notes()
 
@@ -138,7 +143,7 @@ class Search:
                 yield bad, finding
 
     def _first_fault(self) -> int | None:
-        bad = self._climb() or self._fault_below_refusal()
+        bad = self._climb() or self._fault_below_refusal() or self._fault_below_gap()
         bad = self._fault_at_a_branch(bad or self.top + 1) or bad
         while True:
             while bad and (lower := self._recurs_below(bad)):
@@ -188,6 +193,13 @@ class Search:
         n = self._narrow(
             is_refused_or_breaks, max(n for n in self._accepted() if n < refused), refused, stride
         )
+        return n if self._breaks(n) else None
+
+    def _fault_below_gap(self) -> int | None:
+        """Find the size at which the launches stop, since a pass ends there."""
+        if not (gap := self._first_gap()):
+            return None
+        n = first(lambda n: self._breaks(n) or bool(self.outcomes[n].skipped), *gap)
         return n if self._breaks(n) else None
 
     def _fault_at_a_branch(self, end: int) -> int | None:
@@ -262,6 +274,15 @@ class Search:
 
     def _refused(self) -> list[int]:
         return sorted(n for n, outcome in self.outcomes.items() if outcome.refused)
+
+    def _skipped(self) -> list[int]:
+        return sorted(n for n, outcome in self.outcomes.items() if outcome.skipped)
+
+    def _first_gap(self) -> tuple[int, int] | None:
+        """The first size that was skipped although a smaller one launched, after the last that did."""
+        accepted = self._accepted()
+        skipped = next((n for n in self._skipped() if accepted and n > accepted[0]), None)
+        return (max(n for n in accepted if n < skipped), skipped) if skipped else None
 
     def _refused_from(self) -> int | None:
         """The first size of the refused ones that end the search."""

@@ -113,3 +113,27 @@ def test_an_accident_at_an_odd_size_counts_only_where_it_ends_the_search():
     assert searched(Blind(multiple=2)).exit_code == 0
     report = searched(Blind(multiple=2, refused_from=1000))
     assert (report.exit_code, report.first_unchecked_n, report.finding.what) == (3, 1000, "oops")
+
+
+class Idle(Made):
+    def __init__(self, idle, **others):
+        super().__init__(**others)
+        self.idle = idle
+
+    def examine(self, n, thorough):
+        return Outcome(skipped="no blocks") if n < 4 or n in self.idle else super().examine(n, thorough)
+
+
+@pytest.mark.parametrize("refused_from", [NEVER, 2**33])
+def test_a_pass_ends_where_the_launches_stop(refused_from):
+    for start in sizes(7, 10):
+        for end in (3 * start, NEVER):
+            subject = Idle(range(start, end), refused_from=refused_from)
+            report = searched(subject, min_n=start - 1)
+            assert report.headline == f"Nothing found for n from 1 to {start - 1}."
+            assert f"nothing is launched at n = {start}" in report.details
+            assert searched(subject, min_n=start).exit_code == 3
+
+
+def test_a_fault_just_before_the_launches_stop_is_found():
+    assert searched(Idle(range(3000, NEVER), first_bad=[2990])).first_bad_n == 2990
