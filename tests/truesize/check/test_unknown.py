@@ -168,3 +168,11 @@ def test_a_pass_names_the_lines_that_it_never_reached_in_the_table_too(tmp_path)
     table = batch.table([batch.Result("mine", Request.parse(["k.cu"]), report)])
     assert "mine: Indexing that was never reached: line 3." in table
     assert "never reached: line 3." in report.as_json()["message"]
+
+
+@pytest.mark.slow
+def test_a_size_that_is_narrowed_in_a_lone_call_is_a_fault(tmp_path):
+    source = "__global__ void k(int* x) { *x = 1; }\n"
+    source += "void go(int count) { int* x; cudaMalloc(&x, count * sizeof(int)); k<<<1, 1>>>(x); }"
+    report = run(tmp_path, "k.cu --call 'go(n * 4096);'", {"k.cu": source})
+    assert (report.first_bad_n, report.finding.kind, report.finding.file) == (2**19, "narrowing", "--call")

@@ -70,8 +70,9 @@ def build_launchers(
 def _with_calls(file: Kernel, calls: Sequence[Code]) -> str:
     functions = ["#include <wb/tensors.h>"] if any("wb::tensor" in call.source for call in calls) else []
     for i, call in enumerate(calls):
-        functions.append(f'extern "C" __attribute__((visibility("default"))) void wb_call_{i}(int64_t n) {{')
-        functions.append(f'#line 1 "{file_name(call.label)}"\n{call.source}\n;}}')
+        head = f'extern "C" __attribute__((visibility("default"))) void wb_call_{i}(int64_t n) {{'
+        start = f'#line 1 "{file_name(call.label)}"'  # the head's file decides whether it gets the hooks
+        functions += [start, head, start, call.source, ";}"]
     return translation_unit(["wb/arguments.h"], file.source, file.label, "\n".join(functions))
 
 
