@@ -292,3 +292,37 @@ def test_a_file_whose_package_cannot_be_imported(tmp_path, capsys):
     (tmp_path / "heavy/mine.py").write_text(KERNELS)
     assert cli.main(["check", str(tmp_path / "heavy/mine.py"), "--max-n=99"]) == 0
     assert "Never launched: stray." in capsys.readouterr().out
+
+
+SUMS = """\
+@triton.jit
+def mark(parts, value):
+    tl.store(parts + tl.program_id(0), value)
+
+@triton.jit
+def gather(parts, out, count):
+    i = tl.arange(0, 64)
+    x = tl.load(parts + i, mask=i < count, other=0)
+    tl.store(out, RESULT)
+
+def staged(n, value):
+    parts, out = (torch.empty(size, dtype=torch.int32, device="cuda") for size in (n, 1))
+    mark[(n,)](parts, value)
+    gather[(1,)](parts, out, n)
+"""
+
+
+@needs_triton
+@pytest.mark.parametrize("result", ["tl.sum(x)", "tl.max(x * count)"])
+def test_arithmetic_on_what_an_earlier_kernel_wrote_is_checked(cell, result):
+    cell(SUMS.replace("RESULT", result))
+    assert cell("wb.check_triton(lambda n: staged(n, 10**8), max_n=64)").first_bad_n == 22
+
+
+@needs_triton
+def test_a_pass_names_the_arithmetic_that_it_could_not_check(cell):
+    cell(SUMS.replace("RESULT", "tl.sum(x)"))
+    small = cell("wb.check_triton(lambda n: staged(n, 5), max_n=64)")
+    assert small and "not checked" not in small.message
+    large = cell("wb.check_triton(lambda n: staged(n if n < 4 else 2**22, 5), max_n=64)")
+    assert large and "not checked: line 9 of a cell from n = 4." in large.message

@@ -28,6 +28,8 @@ FIRST_BAD = {  # room() has 100 elements
     "gather<<<1, 1>>>(wb::buffer<float>(700 << 18), numbered(1 << 28) + (n << 18));": 700,
     "fill_up_to<<<1, 1>>>(room(), odd_count(n));": 202,
     "int* c = wb::buffer<int>(1); count_one<<<n, 1>>>(c); fill_up_to<<<1, 1>>>(room(), c);": 78,
+    "sum_up<<<1, 1>>>(wb::buffer<int>(1), numbered(n), n);": 67,
+    "int* t = wb::buffer<int>(n); twice<<<n, 1>>>(t, numbered(n)); sum_up<<<1, 1>>>(t, t, n);": 47,
     "count_all<<<n, 1>>>(); at_total<<<1, 1>>>(room());": 100,
     "append<<<n, 1>>>(room(), wb::buffer<int>(1));": 101,
     "strided<<<read_back(odd_count(n)) + 1, 1>>>(room(), 1);": 200,
@@ -46,6 +48,7 @@ VERDICTS = {
     "find<<<1, 1>>>(wb::buffer<float>(101), numbered(n), n);": (0, "1 to 1000"),
     "read_back(odd_count(n << 20));": (0, "1 to 1000"),
     "auto x = wb::buffer<float>(n << 20); for (int i : {1, 2}) halve<<<n << 20, 1>>>(x);": (0, "1 to 1000"),
+    "sum_up<<<1, 1>>>(wb::buffer<int>(1), numbered(n < 9 ? n : 1 << 27), 1);": (0, "line 30 from n = 9."),
     "halve<<<n * 0 + 1, 1>>>(room());": (0, "only size"),
 }
 LIMITED = 'if (n > 50) throw std::length_error("too long"); halve<<<n, 1>>>(room());'

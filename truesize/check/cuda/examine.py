@@ -35,6 +35,7 @@ class Examiner:
         self.is_rough = False  # the latest size was too slow to find where its work ends
         self._capped_from = math.inf
         self.doubts: list[Doubt] = []  # at the latest size
+        self.unchecked: set[Doubt] = set()  # likewise
         self.places_reached: set[int] = set()
         self.has_touched_memory = False
         self._reported = time.monotonic()
@@ -73,6 +74,7 @@ class Examiner:
         if any(probe.capped for probe in probes):
             self._capped_from = min(self._capped_from, n)
         self.doubts = [probe.doubt for probe in probes if probe.doubt]
+        self.unchecked = {probe.unchecked for probe in probes if probe.unchecked}
         self._note_what_was_reached()
         findings = [probe.finding for probe in probes if probe.finding]
         is_affordable = longest_thread <= THOROUGH.one_thread and self.steps < TOTAL_STEPS

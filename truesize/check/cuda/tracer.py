@@ -52,7 +52,8 @@ class NativeFinding(ctypes.Structure):
         ("padding", c_int64), ("event", c_int64), ("place", c_int64), ("thread", c_int64),
         ("slot", c_int64), ("offset", c_int64), ("size", c_int64),
         ("steps", c_int64), ("has_waited", c_int64), ("thread_steps", c_int64), ("grid_turns", c_int64),
-        ("doubt", c_int64), ("doubt_place", c_int64), ("block", c_int64), ("more_padding", c_int64),
+        ("doubt", c_int64), ("doubt_place", c_int64), ("unchecked", c_int64), ("unchecked_place", c_int64),
+        ("block", c_int64), ("more_padding", c_int64),
         ("margins", c_double * hooks.MARGIN_COUNT),
     )
 
@@ -89,6 +90,7 @@ class Probe:
     capped: bool
     has_waited: bool  # a barrier was passed, so threads that were left out may have mattered
     doubt: Doubt | None
+    unchecked: Doubt | None  # the first signed arithmetic on an unknown value
 
 
 class Tracer:
@@ -184,11 +186,19 @@ class Tracer:
         if not self.margins:
             self.margins = {test: margin for test, margin in enumerate(raw.margins[:]) if margin}
         doubt = Doubt(raw.doubt, raw.doubt_place) if raw.doubt else None
+        unchecked = Doubt(raw.unchecked, raw.unchecked_place) if raw.unchecked else None
         is_found = raw.event and not (doubt and EVENTS[raw.event] in MAY_FOLLOW)
         finding = self._interpret(raw, raw.block) if is_found else None
         is_capped = EVENTS[raw.event] == "step_cap"
         return Probe(
-            finding, raw.steps, raw.thread_steps, raw.grid_turns, is_capped, bool(raw.has_waited), doubt
+            finding,
+            raw.steps,
+            raw.thread_steps,
+            raw.grid_turns,
+            is_capped,
+            bool(raw.has_waited),
+            doubt,
+            unchecked,
         )
 
     def _interpret(self, raw: NativeFinding, block: int) -> Finding:

@@ -15,7 +15,7 @@ FLOAT_FORMATS = {"float": "f", "double": "d"}
 
 
 class Doubt(NamedTuple):
-    """An address or a test rested on an unknown value."""
+    """An address, a test or signed arithmetic rested on an unknown value."""
 
     cause: int
     place: int

@@ -1,5 +1,6 @@
 """Check a launcher, and every kernel that it launches, as --call says."""
 
+import copy
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -9,16 +10,19 @@ from truesize.check.cuda.advice import ADVICE
 from truesize.check.cuda.subject import BUFFER_TOO_LARGE, CudaSubject, build_and_search
 from truesize.check.cuda.unknown import Doubt
 from truesize.check.finding import Finding, some
+from truesize.check.instrument.hooks import line_of
 from truesize.check.launchers.build_launchers import Launchers
 from truesize.check.launchers.device import Device
 from truesize.check.launchers.recording import SMALL_CAP, HostRecording, Recorder
 from truesize.check.options import Options
 from truesize.check.report import Report
 from truesize.check.subject import Limit, Outcome
+from truesize.check.unchecked import Unchecked
 from truesize.engine.worker import child
 from truesize.engine.worker.parent import Worker
 
 LARGEST_N = 2**63 - 1
+BUDGET_FOR_ARITHMETIC = 1 / 2
 OTHER_GUESSES = (0x7F, 0xFF)  # bytes, which make huge numbers, and -1 or NaN
 
 
@@ -34,6 +38,8 @@ class LauncherSubject(CudaSubject):
         self.recorder, self.call = Recorder(launchers, call), launchers.calls[call]
         self.device = Device(launchers, self.recorder.native, stacks)
         self.examiners = self.device.examiners
+        self.unchecked = Unchecked()
+        self._limit: Limit | None = None  # at the latest size
         self.left_out: set[str] = set()
         self.has_left_launches_out = self.has_met_the_limit = False
         self._examined: dict[int, Outcome] = {}  # on the way to a limit, to save a second run
@@ -44,7 +50,31 @@ class LauncherSubject(CudaSubject):
         while True:  # each round follows one more buffer that an earlier kernel wrote
             outcome, doubts = self._run(n, thorough)
             if not self.device.follow_from_now_on(doubts):
-                return outcome
+                return self._with_arithmetic_followed(n, thorough, outcome)
+
+    def _with_arithmetic_followed(self, n: int, thorough: bool, outcome: Outcome) -> Outcome:
+        """Run the kernels whose results go into signed arithmetic. This can add a fault, but nothing else."""
+        device, lines = self.device, self._unchecked_lines()
+        if (
+            not outcome.findings
+            and self.unchecked.is_worth_following(n, lines)
+            and self.budget_spent() < BUDGET_FOR_ARITHMETIC
+        ):
+            needed, limit = copy.deepcopy(device.needed), self._limit
+            while device.follow_arithmetic():
+                followed, _ = self._run(n, thorough)
+                if any(finding.is_fault for finding in followed.findings):
+                    outcome = followed
+                if followed.findings or followed.unfinished:
+                    break
+            else:
+                lines = self._unchecked_lines()
+            device.needed, self._limit = needed, limit
+        self.unchecked.record(n, lines)
+        return outcome
+
+    def _unchecked_lines(self) -> set[str]:
+        return {self.launchers.sources.mention(line_of(each.place), 0) for each in self.device.unchecked}
 
     def _run(self, n: int, thorough: bool) -> tuple[Outcome, list[Doubt]]:
         device, native = self.device, self.recorder.native
@@ -130,7 +160,7 @@ class LauncherSubject(CudaSubject):
         return [self.launchers.registry.thresholds, *super().thresholds()]
 
     def notes(self) -> list[str]:
-        notes = super().notes()
+        notes = super().notes() + self.unchecked.notes()
         notes.append(f"The kernels were compiled for sm_{self.launchers.arch}.")
         launched = {self.launchers.registry.kernels[index].symbol for index in self.device.launched}
         if idle := _names(self.launchers.registry.users_kernels) - _names(launched):

@@ -112,6 +112,7 @@ class Device:
         self.n, self.thorough = n, thorough
         self.outcomes: list[tuple[int, Outcome]] = []  # with their kernels
         self.doubts: list[Doubt] = []
+        self.unchecked: set[Doubt] = set()  # signed arithmetic on unknown values
         self.findings_before_a_guess: list[Finding] = []
         self._writers: dict[int, tuple[Launched, Callable[[int, int], np.ndarray]]] = {}  # by number
         self._fetching: list[int] = []  # the kernels that wait for a fetch
@@ -185,6 +186,7 @@ class Device:
         outcome = examiner.examine(self.n, launch, self.thorough)
         self._add(launched, replace(outcome, findings=_named(outcome.findings, tracer)))
         self.doubts += examiner.doubts
+        self.unchecked |= examiner.unchecked
         return examiner
 
     def follow_from_now_on(self, doubts: list[Doubt]) -> bool:
@@ -198,6 +200,12 @@ class Device:
                 if not self.launched[kernel]:
                     del self.launched[kernel]  # a library's kernel is built only now
         return is_new
+
+    def follow_arithmetic(self) -> bool:
+        """The same for unchecked arithmetic, which is not worth building a library's kernel for."""
+        return self.follow_from_now_on(
+            [each for each in self.unchecked if self.launched.get(_kernel_and_slot(each.cause)[0])]
+        )
 
     def explain(self, cause: int) -> str:
         kernel, slot = _kernel_and_slot(cause)

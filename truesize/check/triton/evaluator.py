@@ -34,6 +34,7 @@ GROWING: dict[str, Callable[..., np.ndarray]] = {
     "mul": np.multiply,
     "shl": lambda a, b: a << (b & 63),
 }
+ARITHMETIC = {f"arith.{operation}i" for operation in GROWING}
 ENDINGS = {"scf.yield", "scf.condition", "tt.return", "tt.reduce.return", "tt.scan.return"}
 MASK_POSITIONS = {"tt.load": 1, "tt.store": 2, "tt.atomic_rmw": 2}
 ACCESSES = {
@@ -143,8 +144,10 @@ class Evaluator:
 
     def _step(self, op: Op, values: Values, active: np.ndarray) -> Values:
         match op.name:
-            case "arith.addi" | "arith.subi" | "arith.muli" | "arith.shli":
+            case name if name in ARITHMETIC:
                 operation, kind = op.name[6:9], op.result_types[0]
+                if any(value.is_unknown for value in values):
+                    self._note_unchecked(op)
                 if kind.bits == 1:
                     values = [combine(lambda x: x.astype(np.int64), value) for value in values]
                 return [self.fit(op, operation, combine(GROWING[operation], *values), kind, *values)]
@@ -176,10 +179,9 @@ class Evaluator:
         return operations.compute(op, values)
 
     def _call(self, op: Op, arguments: Values, active: np.ndarray) -> Values:
-        function = self.module.functions[op.attributes["callee"].strip('@"')]
         callers_variables, self._variables = self._variables, {}
         self._calls.append(op)
-        results = self.region(function, arguments, active)
+        results = self.region(self._callee(op), arguments, active)
         self._calls.pop()
         self._variables = callers_variables
         return results
@@ -252,6 +254,7 @@ class Evaluator:
     def _fold(self, op: Op, values: Values, active: np.ndarray) -> Values:
         """A reduction halves the axis, and a scan doubles its reach, so each takes log2(size) steps."""
         if None in values or all(value.is_unknown for value in values):
+            self._note_unchecked(op)
             return [unknown(kind) for kind in op.result_types]
         axis, shape = int(op.attributes["axis"]) + 1, op.operand_types[0].shape
         size, whole = shape[axis - 1], (max(len(value.held) for value in values), *shape)
@@ -284,6 +287,27 @@ class Evaluator:
             text = f"The assertion fails: {op.attributes['message']}"
             self._report("arithmetic", "assertion", text, self._place(op), fails.nonzero()[0][0])
         return []
+
+    def _note_unchecked(self, op: Op) -> None:
+        place = self._place(op)
+        if (
+            place
+            and place not in self.memory.unchecked
+            and self._can_overflow(op)
+            and not advice.is_ignored(place)
+        ):
+            self.memory.unchecked.add(place)
+
+    def _can_overflow(self, op: Op) -> bool:
+        if op.name in ARITHMETIC:
+            return op.result_types[0].bits in (16, 32)
+        regions = [self._callee(op)] if op.name == "tt.call" else op.regions
+        return any(
+            self._can_overflow(each) for region in regions for block in region.values() for each in block.ops
+        )
+
+    def _callee(self, op: Op) -> Region:
+        return self.module.functions[op.attributes["callee"].strip('@"')]
 
     def _is_hashing(self, op: Op, operands: tuple[Value, ...]) -> bool:
         for operand, is_constant in zip(operands, op.constant_operands, strict=True):

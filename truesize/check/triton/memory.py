@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from truesize.check.triton import contents
-from truesize.check.triton.ttir import Op
+from truesize.check.triton.ttir import Op, Place
 from truesize.check.triton.values import Value, Values, constant, plain, unknown, wrap
 
 # By Triton's numbers for the atomic operations
@@ -25,6 +25,7 @@ class Memory:
     could_fill_a_table: bool = False
     reach: dict[Op, tuple[int, int]] = field(default_factory=dict)  # each access's first and last byte
     reached: set[Op] = field(default_factory=set)  # the accesses that had a live lane
+    unchecked: set[Place] = field(default_factory=set)  # arithmetic on unknown integers
     _reads_its_own_writes: bool = False
 
     def access(self, op: Op, pointer: Value, live: np.ndarray, is_certain: bool) -> "Access":

@@ -99,6 +99,7 @@ class Recording:
     footprint: list[Any] = field(default_factory=list)  # grids, and how far each access reached
     course: list[tuple[Variant, tuple[int, ...]]] = field(default_factory=list)  # every launch's sizes
     accesses: dict[str, set[Op]] = field(default_factory=dict)  # by kernel, those that had a live lane
+    unchecked: set[Place] = field(default_factory=set)  # arithmetic on unknown integers
     modules: set[Module] = field(default_factory=set)
     has_left_launches_out: bool = False
     programs_run: int = 0
@@ -184,6 +185,7 @@ class Recording:
         run = self._run(launch, module)
         self.followed.add(kernel)
         self.accesses.setdefault(kernel, set()).update(run.memory.reached)
+        self.unchecked |= run.memory.unchecked
         self.modules.add(module)
         self.programs_run += run.programs_run
         for group, fault in run.faults.items():

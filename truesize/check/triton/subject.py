@@ -15,6 +15,7 @@ from truesize.check.triton.evaluator import ACCESSES
 from truesize.check.triton.places import is_the_users
 from truesize.check.triton.recording import Recording
 from truesize.check.triton.ttir import Op, Place
+from truesize.check.unchecked import Unchecked
 from truesize.engine.worker import child
 from truesize.errors import InputError
 
@@ -39,7 +40,8 @@ class TritonSubject(Subject):
         self.measured: dict[int, Attempt] = {}  # at least the sizes of the tensors and arguments
         self.at_fault: dict[int, set[str]] = {}  # the kernels that break, where all were followed
         self.rests_on_a_guess: dict[int, Finding] = {}
-        self.fills_tables = False
+        self.fills_tables = self.could_fill_a_table = False
+        self.unchecked = Unchecked()
         self.programs_run = 0
 
     def examine(self, n: int, thorough: bool) -> Outcome:
@@ -156,7 +158,7 @@ class TritonSubject(Subject):
             notes.append(
                 "Of a long series of launches, the first, the last and those with extreme arguments ran."
             )
-        return notes
+        return notes + self.unchecked.notes()
 
     def caveats(self, first_bad_n: int | None) -> list[str]:
         lines = []
@@ -207,9 +209,11 @@ class TritonSubject(Subject):
         above = min((size for size in self.at_fault if size > n), default=0)
         focus = set() if thorough else self.at_fault.get(above, set())
 
-        def run(thorough: bool, guess: int = 1) -> Attempt:
+        def run(thorough: bool, guess: int = 1, fills_tables: bool = False) -> Attempt:
             follows = focus.__contains__ if focus else self._is_wanted
-            return self._attempt(n, Recording(follows, thorough, self.fills_tables), Guesses(guess))
+            return self._attempt(
+                n, Recording(follows, thorough, fills_tables or self.fills_tables), Guesses(guess)
+            )
 
         look = run(thorough)
         has_trouble = look.recording.faults or look.failure or look.has_guessed
@@ -217,6 +221,7 @@ class TritonSubject(Subject):
             self.fills_tables = True  # whole grids are dear, so only now
             self.measured.clear()
             look = run(thorough)
+        self._follow_arithmetic(n, look.recording, lambda: run(thorough, fills_tables=True))
         groups = {group for _, group in look.recording.faults}
         if look.guesses.numbers_at and (thorough or "bounds" in groups or not look.recording.launched):
             others = (run(False, guess) for guess in OTHER_GUESSES)
@@ -234,6 +239,18 @@ class TritonSubject(Subject):
             broken = {kernel for kernel, group in look.recording.faults if group in FAULT_GROUPS}
             self.at_fault[n] = set(filter(self._is_wanted, broken))
         return look
+
+    def _follow_arithmetic(self, n: int, recording: Recording, with_tables: Callable[[], Attempt]) -> None:
+        """Fill the tables that may go into arithmetic. This can add a fault, but nothing else."""
+        self.could_fill_a_table |= recording.could_fill_a_table
+        lines = set(_lines(recording.unchecked))
+        if self.could_fill_a_table and not self.fills_tables and self.unchecked.is_worth_following(n, lines):
+            followed = with_tables()
+            faults = followed.recording.faults
+            recording.faults |= {key: fault for key, fault in faults.items() if key[1] == "arithmetic"}
+            if not followed.failure and not faults:
+                lines = set(_lines(followed.recording.unchecked))
+        self.unchecked.record(n, lines)
 
     def _flag_that_decides(self, n: int, look: Attempt) -> Place | None:
         """Where the other answer gives other launches. One that raises only guards against bad data."""

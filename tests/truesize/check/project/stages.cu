@@ -25,6 +25,11 @@ __global__ void gather_pairs(float* x, const int2* pairs) {
 __global__ void gather_cached(float* x, const int2* pairs) { x[min(__ldg(pairs + blockIdx.x).y, 999)] = 1; }
 __global__ void find(float* x, const int* sorted, int count) { x[cub::LowerBound(sorted, count, 100)] = 1; }
 __global__ void fill_up_to(float* x, const int* count) { for (int i = 0; i < *count; ++i) x[i] = 1; }
+__global__ void sum_up(int* sum, const int* parts, int count) {
+    int so_far = 0;
+    for (int i = 0; i < count; ++i) so_far += parts[i] * 1000000;
+    *sum = so_far;
+}
 __global__ void at_total(float* x) { x[total] = 1; }
 __global__ void append(float* x, int* count) { x[atomicAdd(count, 1)] = 1; }
 __global__ void strided(float* x, int stride) { x[blockIdx.x * stride] = 1; }

@@ -47,6 +47,8 @@ struct Finding {
     int64_t grid_turns;    // of loops that stride over the grid
     int64_t doubt;         // the cause of the first unknown value that an address or a test rested on
     Place doubt_place;
+    int64_t unchecked;  // likewise, for signed arithmetic
+    Place unchecked_place;
     int64_t block, more_padding;
     double margins[margin_count];  // by how much each test on the size passed or failed; 0 if it was not reached
 };

@@ -180,7 +180,11 @@ inline Wide apply(int64_t op, Wide a, Wide b) {
 }
 
 WB_SLOW Tag arithmetic(int64_t op, int64_t flags, int64_t bits, int64_t a, Tag ta, int64_t b, Tag tb, Place place) {
-    if (const Tag tag = unknown_of(ta, tb)) return tag;
+    if (const Tag tag = unknown_of(ta, tb)) {
+        if ((flags & (as_signed | quiet)) == as_signed && !finding.unchecked && !is_silenced(place))
+            finding.unchecked = cause_of(tag), finding.unchecked_place = resolve(place);
+        return tag;
+    }
     Value x(a, ta, bits, place), y(b, tb, bits, place);
     const int64_t got = wrapped(apply(op, a, b), bits);
     if (flags & as_signed && apply(op, a, b) != got) {
