@@ -16,7 +16,7 @@ from truesize.check.instrument import flags
 from truesize.check.instrument.build import Array
 from truesize.check.request import Request
 from truesize.code import Code
-from truesize.errors import InputError
+from truesize.errors import CompileError, InputError
 from workbook import needs
 
 PROJECT = Path(__file__).parent / "project"
@@ -179,3 +179,9 @@ def test_a_size_that_is_narrowed_in_a_lone_call_is_a_fault(tmp_path):
     source += "void go(int count) { int* x; cudaMalloc(&x, count * sizeof(int)); k<<<1, 1>>>(x); }"
     report = run(tmp_path, "k.cu --call 'go(n * 4096);'", {"k.cu": source})
     assert (report.first_bad_n, report.finding.kind, report.finding.file) == (2**19, "narrowing", "--call")
+
+
+@pytest.mark.slow
+def test_an_error_about_cudas_own_names_gives_the_version_of_the_headers(tmp_path):
+    with pytest.raises(CompileError, match=r"CUDA 1\d\.\d\. .*CUDA_HOME"):
+        run(tmp_path, "k.cu --call 'go();'", {"k.cu": "void go() { cudaMemAdvise(nullptr); }"})

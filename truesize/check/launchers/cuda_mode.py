@@ -107,4 +107,9 @@ def _explained(errors: str, headers: Headers) -> str:
     lines = [messages.tidy(errors, name_of)]
     if absent := re.search(r"fatal error: '(.*)' file not found", errors):
         lines.append(next(fix for name, fix in WHERE_HEADERS_COME_FROM.items() if re.match(name, absent[1])))
+    elif re.search(r"error: .*'(struct )?cuda[A-Z]", errors):
+        lines.append(
+            f"The headers in use are those of CUDA {headers.cuda_version()}. "
+            "If the file is written for another version, set CUDA_HOME to a toolkit of that version."
+        )
     return "\n".join(lines)

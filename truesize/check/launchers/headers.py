@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -42,6 +43,13 @@ class Headers:
         if self.torch:
             self.system_folders += [self.torch, self.torch / "torch/csrc/api/include"]
         self.system_folders.append(Path(sysconfig.get_path("include")))
+
+    def cuda_version(self) -> str:
+        """Such as "13.0"."""
+        folder = _first(self.system_folders, "cuda_runtime_api.h")
+        text = (folder / "cuda_runtime_api.h").read_text(errors="replace") if folder else ""
+        found = re.search(r"define\s+CUDART_VERSION\s+(\d+)", text)
+        return f"{int(found[1]) // 1000}.{int(found[1]) % 1000 // 10}" if found else "of an unknown version"
 
     def arguments(self, is_cuda: bool) -> list[str]:
         assert self.clang
