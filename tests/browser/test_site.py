@@ -108,19 +108,19 @@ def test_each_page_fits_and_each_slider_changes_its_picture(built, page, screen)
 
 
 def test_a_slider_crosses_its_boundary_on_a_page_and_on_a_slide(built, page):
-    for name in (f"{LESSON}.html", f"{LESSON}.slides.html"):
+    for name in ("08_loop_counter.html", "08_loop_counter.slides.html"):  # its slider answers a prediction
         page.goto((built / "students" / name).as_uri())
-        slider = page.locator(".recorded").filter(has=page.locator("[alt*='n = 65537 is wrong']")).first
+        slider = page.locator(".recorded").filter(has=page.locator("[alt*='the last thread strays']")).first
         assert not slider.is_visible()
         page.evaluate(UNFOLD)
         for _ in range(200):
             if slider.is_visible():
                 break
             page.keyboard.press("PageDown")
-        assert "n = 65536 is right" in slider.evaluate(SHOWN)[0]["alt"]
+        assert "n = 1073741824: the last thread does its share" in slider.evaluate(SHOWN)[0]["alt"]
         slider.locator("input").press("ArrowRight")
-        assert "n = 65537 is wrong" in slider.evaluate(SHOWN)[0]["alt"]
-        expect(slider.locator("output")).to_have_text("n = 65,537")
+        assert "n = 1073741825: the last thread strays" in slider.evaluate(SHOWN)[0]["alt"]
+        expect(slider.locator("output")).to_have_text("n = 1,073,741,825")
 
 
 def test_search_finds_a_lesson(built, page):
