@@ -3,13 +3,12 @@
 import nbformat
 import numpy as np
 import pytest
-from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 
 from tests.support.cells import Notebook
+from tests.support.shell import run_all
 from workbook import needs
 from workbook.cli import main
-from workbook.display import replay
 from workbook.lessons import any_gpu as lesson
 
 
@@ -53,24 +52,13 @@ def test_a_shader_is_marked(book, tmp_path, capsys):
     assert "ada.ipynb: 1 of 2" in capsys.readouterr().out
 
 
-def test_with_no_adapter_every_cell_shows_its_saved_output(monkeypatch):
-    shell = InteractiveShell.instance()
-    monkeypatch.setattr(needs, "_is_present", lambda need: False)
-    monkeypatch.delenv("WORKBOOK_REQUIRE", raising=False)
-    monkeypatch.setattr(replay, "notebook_shell", lambda: shell)
-    notebook, shown = Notebook("13"), {}
-    try:
-        for name, cell in notebook.cells.items():
-            if cell.cell_type == "code":
-                with capture_output() as captured:
-                    assert shell.run_cell(cell.source).success, name
-                shown[name] = [output.data for output in captured.outputs]
-        for name in ("squares", "squares-run"):
-            with capture_output() as edited:
-                assert shell.run_cell(f"{notebook.source(name)}\n# edited").success
-            assert needs.SKIPPED in edited.stdout
-    finally:
-        InteractiveShell.clear_instance()
+def test_with_no_adapter_every_cell_shows_its_saved_output(bare_shell):
+    notebook = Notebook("13")
+    shown = run_all(bare_shell, notebook)
+    for name in ("squares", "squares-run"):
+        with capture_output() as edited:
+            assert bare_shell.run_cell(f"{notebook.source(name)}\n# edited").success
+        assert needs.SKIPPED in edited.stdout
     assert "mesa-vulkan-drivers" in repr(notebook.execute(notebook.source("imports") + "\nlesson.adapter()"))
     assert shown["explore"][0]["text/plain"] == notebook.saved_text("explore")
     assert "image/png" in shown["explore"][0] and "saved output" in shown["explore"][1]["text/plain"]

@@ -3,12 +3,11 @@
 import importlib.util
 
 import pytest
-from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 
 from tests.support.cells import Notebook
+from tests.support.shell import run_all
 from workbook import needs
-from workbook.display import replay
 from workbook.lessons import triton_rows as lesson
 
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs Triton")
@@ -41,24 +40,13 @@ def test_the_bug_in_the_planes_vanishes_when_n_becomes_64_bit(book):
     assert [lesson.plane_starts(book["planes"], n).right for n in sizes] == [True, False, False, True, True]
 
 
-def test_without_triton_every_cell_shows_its_saved_output(monkeypatch):
-    shell = InteractiveShell.instance()
-    monkeypatch.setattr(needs, "_is_present", lambda need: False)
-    monkeypatch.delenv("WORKBOOK_REQUIRE", raising=False)
-    monkeypatch.setattr(replay, "notebook_shell", lambda: shell)
-    notebook, shown = Notebook("12"), {}
-    try:
-        for name, cell in notebook.cells.items():
-            if cell.cell_type == "code":
-                with capture_output() as captured:
-                    assert shell.run_cell(cell.source).success, name
-                shown[name] = [output.data for output in captured.outputs]
-        with capture_output() as edited:
-            assert shell.run_cell(notebook.source("faulty").replace("stride", "step")).success
-        assert shell.run_cell("2**31 // 14336").result == 149796
-        assert "triton" not in shell.user_ns
-    finally:
-        InteractiveShell.clear_instance()
+def test_without_triton_every_cell_shows_its_saved_output(bare_shell):
+    notebook = Notebook("12")
+    shown = run_all(bare_shell, notebook)
+    with capture_output() as edited:
+        assert bare_shell.run_cell(notebook.source("faulty").replace("stride", "step")).success
+    assert bare_shell.run_cell("2**31 // 14336").result == 149796
+    assert "triton" not in bare_shell.user_ns
     assert shown["explore"][0]["text/plain"] == notebook.saved_text("explore")
     assert "image/png" in shown["explore"][0] and "saved output" in shown["explore"][1]["text/plain"]
     assert needs.SKIPPED in edited.stdout
